@@ -1,0 +1,126 @@
+//! What the controller hears, and what it asks for.
+
+use std::sync::Arc;
+
+use tunery_search::{SearchError, Suggestion};
+
+use crate::ids::{CheckpointId, TrialId, WorkerId};
+use crate::protocol::{FromWorker, ToWorker, WorkerExit};
+use crate::record::{Transaction, WorkerHost};
+use crate::resources::{Capacity, Placement, Resources};
+
+#[derive(Debug)]
+pub enum Event {
+    Launcher(LauncherEvent),
+    Store(StoreEvent),
+    /// Answers `Command::Suggest`.
+    Suggested(Result<Suggestion, SearchError>),
+}
+
+#[derive(Debug)]
+pub enum LauncherEvent {
+    /// Sent at the start and at every change. Workers of a node that is gone exit as `Lost`.
+    Capacity(Capacity),
+    /// The worker can take an assignment.
+    Ready {
+        worker: WorkerId,
+        host: WorkerHost,
+    },
+    Message {
+        worker: WorkerId,
+        message: FromWorker,
+    },
+    /// Sent exactly once for every launch.
+    Exited {
+        worker: WorkerId,
+        exit: WorkerExit,
+    },
+    /// The launcher cannot go on. It ends the run.
+    Broken {
+        problem: String,
+    },
+    Warning(String),
+}
+
+#[derive(Debug)]
+pub enum StoreEvent {
+    /// The first so many transactions of this run are durable, and no other writer has taken over.
+    Durable {
+        transactions: u64,
+    },
+    /// Answers `Commit`.
+    Committed {
+        checkpoint: CheckpointId,
+        outcome: Result<(), Damage>,
+    },
+    /// Answers `Fetch`.
+    Fetched {
+        checkpoint: CheckpointId,
+        outcome: Result<(), Damage>,
+    },
+    /// Answers `Delete`.
+    Deleted {
+        checkpoint: CheckpointId,
+    },
+    ViewsWritten {
+        trials: Vec<TrialId>,
+    },
+    /// The store cannot go on, retries included: a full disk, a lost bucket, another writer.
+    /// Nothing that is open gets an answer. It ends the run.
+    Broken {
+        problem: String,
+    },
+    Warning(String),
+}
+
+/// What is wrong with a checkpoint's files.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Damage(pub String);
+
+#[derive(Debug)]
+pub enum Command {
+    /// Appends to the journal. The commands that follow from a transaction come after it.
+    Append(Arc<Transaction>),
+    /// Something waits for `Durable`, so flush now rather than with the next group.
+    Flush,
+    Checkpoint {
+        action: CheckpointAction,
+        checkpoint: CheckpointId,
+    },
+    Suggest {
+        trial: TrialId,
+        sample: u64,
+    },
+    Launch(Launch),
+    Send {
+        worker: WorkerId,
+        message: ToWorker,
+    },
+    /// Ends the worker and its process tree: TERM, a grace time, KILL.
+    Kill {
+        worker: WorkerId,
+    },
+    /// Something to tell the user.
+    Warn(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CheckpointAction {
+    /// Make a staged checkpoint durable in the store.
+    Commit,
+    /// See that there is a local copy, and verify it.
+    Fetch,
+    /// Remove every copy, whether or not the others exist.
+    Delete,
+    /// Remove the local copy of one that a remote store holds. It has no answer, and is done
+    /// before any later `Fetch` of that checkpoint.
+    Evict,
+}
+
+/// An order for a new worker.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launch {
+    pub worker: WorkerId,
+    pub resources: Arc<Resources>,
+    pub placement: Placement,
+}

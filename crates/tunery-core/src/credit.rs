@@ -1,0 +1,67 @@
+//! Credit lets a worker report without waiting, where no answer but "go on" is possible.
+
+use serde::{Deserialize, Serialize};
+use tunery_search::value::real;
+
+use crate::result::TrialResult;
+
+/// A result needs an answer once its `key` is at least `value`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Threshold {
+    pub key: String,
+    #[serde(with = "real")]
+    pub value: f64,
+}
+
+impl Threshold {
+    pub fn is_reached(&self, result: &TrialResult) -> bool {
+        result
+            .number(&self.key)
+            .is_some_and(|number| number >= self.value)
+    }
+}
+
+/// It holds until the worker next waits, whatever other trials do meanwhile.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Credit {
+    /// Every result waits for its answer.
+    LockStep,
+    /// Only a result that reaches one of these waits.
+    Until(Vec<Threshold>),
+}
+
+impl Credit {
+    pub const UNLIMITED: Self = Self::Until(Vec::new());
+
+    pub fn until(key: &str, value: f64) -> Self {
+        Self::Until(vec![Threshold {
+            key: key.to_owned(),
+            value,
+        }])
+    }
+
+    /// The credit that both grant.
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Until(mut ours), Self::Until(theirs)) => {
+                ours.extend(theirs);
+                Self::Until(ours)
+            }
+            _ => Self::LockStep,
+        }
+    }
+
+    /// Whether the worker may go on after this result without an answer.
+    pub fn covers(&self, result: &TrialResult) -> bool {
+        let Self::Until(thresholds) = self else {
+            return false;
+        };
+        !result.done
+            && !result.asks_to_save()
+            && !thresholds
+                .iter()
+                .any(|threshold| threshold.is_reached(result))
+    }
+}

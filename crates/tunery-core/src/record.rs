@@ -1,0 +1,342 @@
+//! The journal's records: facts and decisions, never inputs to decide again.
+//!
+//! These types are the stored format. A field may be added if it is optional; nothing may be
+//! renamed or change its meaning without a new [`FORMAT_VERSION`] and a migration.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tunery_search::{Map, Value};
+
+use crate::ids::{AttemptId, CheckpointId, Time, TrialId, WorkerId};
+use crate::resources::{Capacity, Resources};
+use crate::result::TrialResult;
+use crate::spec::ExperimentSpec;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Records that stand or fall together: after a crash the journal holds all of them or none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transaction {
+    pub at: Time,
+    pub records: Vec<Record>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    /// A driver took the experiment up: the first record, and again at every resume.
+    RunStarted(Box<RunStarted>),
+    RunEnded(RunEnd),
+    CapacityChanged(Capacity),
+    TrialAdded(Box<TrialAdded>),
+    /// The searcher has nothing more to offer in this run.
+    SearchEnded {
+        reason: String,
+    },
+    AttemptStarted(Box<AttemptStarted>),
+    Result(ResultRecord),
+    /// A decision about a trial that no result of its own brought about.
+    Decided {
+        trial: TrialId,
+        verdict: Verdict,
+    },
+    /// The trial's next attempt has another config, other resources or another trial's state.
+    Reassigned(Box<Reassigned>),
+    /// The worker is done with the trial. The trial is then queued, paused or ended.
+    AttemptEnded {
+        attempt: AttemptId,
+        end: AttemptEnd,
+    },
+    /// The trial waits for a worker again: a retry, a resume, a promotion or an extension.
+    TrialQueued {
+        trial: TrialId,
+        why: Requeue,
+    },
+    TrialPaused {
+        trial: TrialId,
+        pause: Pause,
+    },
+    /// All of the trial's checkpoints are committed or dropped by now.
+    TrialEnded {
+        trial: TrialId,
+        ending: Ending,
+    },
+    /// A worker wrote a checkpoint of its trial's last result. It may not be durable yet.
+    CheckpointStaged {
+        checkpoint: CheckpointId,
+        bytes: u64,
+    },
+    /// Its files and manifest are durable.
+    CheckpointCommitted {
+        checkpoint: CheckpointId,
+    },
+    /// Its files go, once this record is durable.
+    CheckpointDropped {
+        checkpoint: CheckpointId,
+    },
+    CheckpointDeleted {
+        checkpoint: CheckpointId,
+    },
+    /// It failed verification. It is never used again, and its files are left alone.
+    CheckpointDamaged {
+        checkpoint: CheckpointId,
+        problem: String,
+    },
+    /// Small versioned state of the scheduler named `by`.
+    SchedulerNote {
+        by: String,
+        note: Value,
+    },
+    /// These ended trials' `result.json`, `progress.csv` and other views are complete.
+    ViewsWritten {
+        trials: Vec<TrialId>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunStarted {
+    pub format: u32,
+    /// The version of Tunery.
+    pub version: String,
+    /// Five hex digits that trials' ids start with.
+    pub experiment_id: String,
+    pub spec: ExperimentSpec,
+    /// How many trials the searcher is to supply; `None` if unbounded.
+    pub planned_trials: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunEnd {
+    pub cause: RunEndCause,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunEndCause {
+    /// Every trial ended.
+    Finished,
+    /// The time budget or a stopper ended it, and the trials that were left.
+    Stopped,
+    /// A signal, a request or `fail_fast` ended it. Its unfinished trials can be resumed.
+    Interrupted,
+    /// An error ended it. Its unfinished trials can be resumed.
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TrialAdded {
+    pub trial: TrialId,
+    pub config: Arc<Value>,
+    /// Its directory's name inside the experiment's.
+    pub directory: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// `None` for the experiment's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Arc<Resources>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub origin: Origin,
+    /// The searcher's note.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    #[default]
+    Searcher,
+    /// Added by hand, on top of `num_samples`.
+    User,
+    /// Starts that trial's config afresh and takes its place in the results.
+    Replaces(TrialId),
+}
+
+/// Where a worker runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WorkerHost {
+    /// The node's name in its cluster.
+    pub node: String,
+    pub hostname: String,
+    pub ip: String,
+    pub pid: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AttemptStarted {
+    pub attempt: AttemptId,
+    pub worker: WorkerId,
+    pub host: Arc<WorkerHost>,
+    pub resources: Arc<Resources>,
+    /// The checkpoint that it starts from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<CheckpointId>,
+    /// The trial's history is cut to this many results; the attempt's own follow them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept_results: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ResultRecord {
+    pub attempt: AttemptId,
+    pub result: Arc<TrialResult>,
+    /// An earlier attempt got this far, so algorithms have counted this step already.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repeated: bool,
+    /// The trial was told to save after it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub save: bool,
+    /// `None` if the trial goes on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+}
+
+/// Why something was decided.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reason {
+    /// For people: `stopped by ASHA at step 4: 0.61, cutoff 0.48`.
+    pub text: String,
+    /// The numbers behind it.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub figures: Map,
+}
+
+impl Reason {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self {
+            text: text.into(),
+            figures: Map::new(),
+        }
+    }
+
+    #[must_use]
+    pub fn with(mut self, figure: &str, value: impl Into<Value>) -> Self {
+        self.figures.insert(figure, value);
+        self
+    }
+}
+
+/// A decision that ends a trial's attempt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Pause(Pause),
+    Stop(Ending),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub until: Until,
+    pub reason: Reason,
+}
+
+/// What a paused trial waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Until {
+    /// A free worker that no pending or new trial wants.
+    Turn,
+    /// The scheduler's word.
+    Scheduled,
+    /// A user's request.
+    Released,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub cause: EndCause,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Reason,
+}
+
+impl Ending {
+    pub fn new(cause: EndCause, reason: Reason) -> Self {
+        Self { cause, reason }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EndCause {
+    /// It returned, or reported `done`.
+    Completed,
+    /// It met a stop criterion.
+    Criterion,
+    /// It trained for as long as the scheduler allows any trial.
+    FullyTrained,
+    /// The scheduler cut it short.
+    Pruned,
+    /// The time budget or a stopper ended the whole experiment.
+    ExperimentEnded,
+    /// A user stopped it.
+    Requested,
+    /// It failed and has no retries left. Its last attempt holds the error.
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AttemptEnd {
+    /// The trainable came to its end.
+    Completed,
+    /// It obeyed a verdict, or was killed for one.
+    Stopped,
+    /// Counts against `max_failures`.
+    Failed(Arc<Failure>),
+    /// Through no fault of the trial: the driver ended, or the node was lost.
+    Interrupted { reason: String },
+}
+
+/// What went wrong in a trial.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// One line: `ValueError: two is not allowed`, `the worker was killed by SIGSEGV`.
+    pub summary: String,
+    /// A traceback, or the end of the trial's output.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub details: String,
+    /// The pickled exception, as a `Value::Object`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exception: Option<Value>,
+}
+
+impl Failure {
+    pub fn new(summary: impl Into<String>) -> Self {
+        Self {
+            summary: summary.into(),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Requeue {
+    /// Its attempt failed, and it has retries left.
+    Retry,
+    /// Its attempt was interrupted.
+    Interrupted,
+    /// Its pause is over.
+    Unpaused,
+    /// It had ended, and a resume takes it up again with its retries reset.
+    Reopened,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reassigned {
+    pub trial: TrialId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config: Option<Arc<Value>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Arc<Resources>>,
+    /// The checkpoint to go on from. It is pinned until the trial commits one that follows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<CheckpointId>,
+    pub reason: Reason,
+}

@@ -1,0 +1,377 @@
+//! The one function that changes an experiment's state, live and on resume alike.
+
+use std::sync::Arc;
+
+use super::{Attempt, Checkpoint, Counts, ExperimentState, Inheritance, Status, Trial};
+use crate::ids::{AttemptId, CheckpointId, Time, TrialId};
+use crate::record::{
+    AttemptEnd, AttemptStarted, EndCause, Ending, FORMAT_VERSION, Origin, Reassigned, Record,
+    Requeue, ResultRecord, RunStarted, TrialAdded,
+};
+use crate::result::TrialResult;
+
+/// A record that makes no sense after those before it.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidRecord(pub String);
+
+type Applied<T = ()> = Result<T, InvalidRecord>;
+
+fn require(holds: bool, problem: impl FnOnce() -> String) -> Applied {
+    if holds {
+        Ok(())
+    } else {
+        Err(InvalidRecord(problem()))
+    }
+}
+
+impl Counts {
+    fn of(&mut self, status: &Status) -> &mut u64 {
+        match status {
+            Status::Pending => &mut self.pending,
+            Status::Running | Status::Settling => &mut self.running,
+            Status::Paused(_) => &mut self.paused,
+            Status::Ended(Ending {
+                cause: EndCause::Failed,
+                ..
+            }) => &mut self.errored,
+            Status::Ended(_) => &mut self.terminated,
+        }
+    }
+}
+
+impl ExperimentState {
+    pub fn apply(&mut self, at: Time, record: &Record) -> Applied {
+        let started = self.runs > 0 || matches!(record, Record::RunStarted(_));
+        require(started, || {
+            "the journal does not begin with the start of a run".into()
+        })?;
+        match record {
+            Record::RunStarted(run) => self.start_run(at, run)?,
+            Record::RunEnded(end) => self.run_end = Some(end.clone()),
+            Record::CapacityChanged(capacity) => self.capacity = capacity.clone(),
+            Record::TrialAdded(added) => self.add_trial(at, added)?,
+            Record::SearchEnded { reason } => self.search_ended = Some(reason.clone()),
+            Record::AttemptStarted(started) => self.start_attempt(at, started)?,
+            Record::Result(result) => self.add_result(result)?,
+            Record::Decided { trial, verdict } => {
+                let trial = self.trial_mut(*trial)?;
+                trial.verdict = Some(Box::new((0, verdict.clone())));
+            }
+            Record::Reassigned(change) => self.reassign(change)?,
+            Record::AttemptEnded { attempt, end } => self.end_attempt(at, *attempt, end)?,
+            Record::TrialQueued { trial, why } => self.queue_trial(*trial, *why)?,
+            Record::TrialPaused { trial, pause } => {
+                self.set_status(*trial, Status::Paused(pause.clone()))?
+                    .verdict = None;
+            }
+            Record::TrialEnded { trial, ending } => self.end_trial(*trial, ending)?,
+            Record::CheckpointStaged { checkpoint, bytes } => self.stage(*checkpoint, *bytes)?,
+            Record::CheckpointCommitted { checkpoint } => self.commit(*checkpoint)?,
+            Record::CheckpointDropped { checkpoint } => {
+                self.forget(*checkpoint)?;
+                self.open_deletes.insert(*checkpoint);
+            }
+            Record::CheckpointDeleted { checkpoint } => {
+                self.open_deletes.remove(checkpoint);
+            }
+            Record::CheckpointDamaged { checkpoint, .. } => {
+                self.forget(*checkpoint)?;
+                self.trial_mut(checkpoint.trial)?
+                    .damaged
+                    .push(checkpoint.index);
+            }
+            Record::SchedulerNote { .. } => {}
+            Record::ViewsWritten { trials } => {
+                for trial in trials {
+                    let trial = self.trial_mut(*trial)?;
+                    trial.views_written = trial.is_ended();
+                }
+            }
+        }
+        self.updated = at;
+        Ok(())
+    }
+
+    fn trial_mut(&mut self, id: TrialId) -> Applied<&mut Trial> {
+        let unknown = || InvalidRecord(format!("there is no trial {}", id.0));
+        self.trials.get_mut(id.0 as usize).ok_or_else(unknown)
+    }
+
+    fn running_trial(&mut self, attempt: AttemptId) -> Applied<&mut Trial> {
+        let trial = self.trial_mut(attempt.trial)?;
+        let running = trial.status == Status::Running && trial.attempt() == Some(attempt);
+        let (number, id) = (attempt.number, attempt.trial.0);
+        require(running, || {
+            format!("attempt {number} of trial {id} is not running")
+        })?;
+        Ok(trial)
+    }
+
+    fn set_status(&mut self, id: TrialId, status: Status) -> Applied<&mut Trial> {
+        let replaced = self.trial_mut(id)?.replaced_by.is_some();
+        require(!replaced, || format!("trial {} was replaced", id.0))?;
+        let trial = &mut self.trials[id.0 as usize];
+        *self.counts.of(&trial.status) -= 1;
+        *self.counts.of(&status) += 1;
+        trial.status = status;
+        if trial.is_ended() {
+            self.live.remove(&id);
+        } else {
+            self.live.insert(id);
+        }
+        Ok(trial)
+    }
+
+    fn start_run(&mut self, at: Time, run: &RunStarted) -> Applied {
+        require(run.format <= FORMAT_VERSION, || {
+            format!(
+                "the experiment was written by Tunery {} in format {}, but this Tunery reads \
+                 formats up to {FORMAT_VERSION}; upgrade it",
+                run.version, run.format
+            )
+        })?;
+        if self.runs == 0 {
+            self.created = at;
+        } else {
+            self.earlier_runs_s = self.elapsed(self.updated);
+        }
+        self.runs += 1;
+        self.run_started = at;
+        self.run_end = None;
+        self.search_ended = None;
+        self.experiment_id = run.experiment_id.clone();
+        self.planned_trials = run.planned_trials;
+        self.default_resources = Arc::new(run.spec.resources.clone());
+        self.spec = run.spec.clone();
+        Ok(())
+    }
+
+    fn add_trial(&mut self, at: Time, added: &TrialAdded) -> Applied {
+        let id = added.trial;
+        require(id == self.next_trial_id(), || {
+            format!("trial {} is out of order", id.0)
+        })?;
+        let plain = !matches!(added.directory.as_str(), "" | "." | "..")
+            && !added.directory.contains(['/', '\\', '\0']);
+        require(plain, || {
+            format!("{:?} is no name for a trial's directory", added.directory)
+        })?;
+        match added.origin {
+            Origin::Searcher => self.samples += 1,
+            Origin::User => {}
+            Origin::Replaces(old) => {
+                let trial = self.trial_mut(old)?;
+                let replaceable = trial.is_ended() && trial.replaced_by.is_none();
+                require(replaceable, || {
+                    format!("trial {} cannot be replaced", old.0)
+                })?;
+                trial.replaced_by = Some(id);
+                *self.counts.of(&self.trials[old.0 as usize].status) -= 1;
+            }
+        }
+        self.counts.pending += 1;
+        self.live.insert(id);
+        self.trials.push(Trial {
+            id,
+            directory: added.directory.clone(),
+            name: added.name.clone(),
+            config: added.config.clone(),
+            resources: added.resources.clone(),
+            status: Status::Pending,
+            added: at,
+            attempts: Vec::new(),
+            last_result: None,
+            position: 0,
+            furthest: 0,
+            saved_position: 0,
+            verdict: None,
+            checkpoints: Vec::new(),
+            damaged: Vec::new(),
+            next_checkpoint: 0,
+            inheritance: None,
+            failures: 0,
+            replaced_by: None,
+            views_written: false,
+        });
+        Ok(())
+    }
+
+    fn start_attempt(&mut self, at: Time, started: &AttemptStarted) -> Applied {
+        let AttemptId { trial: id, number } = started.attempt;
+        let in_order = self.trial_mut(id)?.attempts.len() == number as usize;
+        require(in_order, || {
+            format!("attempt {number} of trial {} is out of order", id.0)
+        })?;
+        let source = started.source.and_then(|source| self.checkpoint(source));
+        let restored = source.map(|checkpoint| {
+            Arc::new(TrialResult {
+                done: false,
+                ..TrialResult::clone(&checkpoint.result)
+            })
+        });
+        let trial = self.set_status(id, Status::Running)?;
+        trial.attempts.reserve_exact(usize::from(number == 0));
+        trial.attempts.push(Attempt {
+            worker: started.worker,
+            host: started.host.clone(),
+            config: trial.config.clone(),
+            resources: started.resources.clone(),
+            source: started.source,
+            started: at,
+            ended: None,
+        });
+        trial.last_result = restored;
+        trial.position = started.kept_results;
+        for checkpoint in trial.checkpoints.iter_mut().rev() {
+            if checkpoint.position <= started.kept_results && !checkpoint.abandoned {
+                break;
+            }
+            checkpoint.abandoned = true;
+        }
+        if let Some(heir) = &mut trial.inheritance
+            && heir.position.is_none()
+        {
+            // What follows an exploit is new, however far the trial had come before.
+            heir.position = Some(started.kept_results);
+            trial.furthest = started.kept_results;
+            trial.saved_position = 0;
+        }
+        Ok(())
+    }
+
+    fn add_result(&mut self, record: &ResultRecord) -> Applied {
+        let trial = self.running_trial(record.attempt)?;
+        trial.position += 1;
+        trial.furthest = trial.furthest.max(trial.position);
+        trial.last_result = Some(record.result.clone());
+        if record.save {
+            trial.saved_position = trial.position;
+        }
+        if let Some(verdict) = &record.verdict {
+            trial.verdict = Some(Box::new((trial.position, verdict.clone())));
+        }
+        self.results += 1;
+        Ok(())
+    }
+
+    fn reassign(&mut self, change: &Reassigned) -> Applied {
+        let trial = self.trial_mut(change.trial)?;
+        if let Some(config) = &change.config {
+            trial.config = config.clone();
+        }
+        if let Some(resources) = &change.resources {
+            trial.resources = Some(resources.clone());
+        }
+        if let Some(checkpoint) = change.source {
+            let from_attempt = trial.attempts.len() as u32;
+            self.known_checkpoint(checkpoint)?;
+            self.disinherit(change.trial);
+            *self.heirs.entry(checkpoint).or_default() += 1;
+            self.trial_mut(change.trial)?.inheritance = Some(Inheritance {
+                checkpoint,
+                from_attempt,
+                position: None,
+            });
+        }
+        Ok(())
+    }
+
+    fn disinherit(&mut self, id: TrialId) {
+        if let Some(heir) = self.trials[id.0 as usize].inheritance.take()
+            && let Some(count) = self.heirs.remove(&heir.checkpoint)
+            && count > 1
+        {
+            self.heirs.insert(heir.checkpoint, count - 1);
+        }
+    }
+
+    fn end_attempt(&mut self, at: Time, attempt: AttemptId, end: &AttemptEnd) -> Applied {
+        let trial = self.running_trial(attempt)?;
+        trial.attempts[attempt.number as usize].ended = Some((at, end.clone()));
+        trial.failures += u32::from(matches!(end, AttemptEnd::Failed(_)));
+        self.set_status(attempt.trial, Status::Settling).map(drop)
+    }
+
+    fn queue_trial(&mut self, id: TrialId, why: Requeue) -> Applied {
+        let trial = self.set_status(id, Status::Pending)?;
+        if why == Requeue::Reopened {
+            trial.failures = 0;
+            trial.views_written = false;
+        }
+        Ok(())
+    }
+
+    fn end_trial(&mut self, id: TrialId, ending: &Ending) -> Applied {
+        let trial = self.set_status(id, Status::Ended(ending.clone()))?;
+        trial.verdict = None;
+        trial.checkpoints.shrink_to_fit();
+        if ending.cause != EndCause::Failed {
+            if let Some(result) = trial.last_result.as_mut().filter(|result| !result.done) {
+                Arc::make_mut(result).done = true;
+            }
+            // A failed trial keeps its inheritance, for a resume that retries it.
+            self.disinherit(id);
+        }
+        Ok(())
+    }
+
+    fn known_checkpoint(&self, id: CheckpointId) -> Applied<usize> {
+        let checkpoints = self
+            .get(id.trial)
+            .map_or(&[][..], |trial| &trial.checkpoints);
+        checkpoints
+            .binary_search_by_key(&id.index, |it| it.id.index)
+            .map_err(|_| {
+                InvalidRecord(format!(
+                    "trial {} has no checkpoint {}",
+                    id.trial.0, id.index
+                ))
+            })
+    }
+
+    fn stage(&mut self, id: CheckpointId, bytes: u64) -> Applied {
+        let trial = self.trial_mut(id.trial)?;
+        let in_order = id.index >= trial.next_checkpoint && id.index < u32::MAX;
+        require(in_order, || {
+            format!("checkpoint {} is out of order", id.index)
+        })?;
+        trial.next_checkpoint = id.index + 1;
+        trial.saved_position = trial.position;
+        trial.checkpoints.push(Checkpoint {
+            id,
+            attempt: trial.attempt().map_or(0, |attempt| attempt.number),
+            result: trial.last_result.clone().unwrap_or_default(),
+            position: trial.position,
+            bytes,
+            committed: false,
+            abandoned: false,
+        });
+        Ok(())
+    }
+
+    fn commit(&mut self, id: CheckpointId) -> Applied {
+        let place = self.known_checkpoint(id)?;
+        let trial = self.trial_mut(id.trial)?;
+        let checkpoint = &mut trial.checkpoints[place];
+        checkpoint.committed = true;
+        if trial
+            .inheritance
+            .is_some_and(|heir| checkpoint.attempt >= heir.from_attempt)
+        {
+            self.disinherit(id.trial);
+        }
+        Ok(())
+    }
+
+    fn forget(&mut self, id: CheckpointId) -> Applied {
+        let place = self.known_checkpoint(id)?;
+        self.trial_mut(id.trial)?.checkpoints.remove(place);
+        if self.heirs.remove(&id).is_some() {
+            for trial in &mut self.trials {
+                trial.inheritance.take_if(|heir| heir.checkpoint == id);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! An experiment, as its records leave it. Only [`ExperimentState::apply`] changes it.
+
+mod apply;
+mod naming;
+mod trial;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub use apply::InvalidRecord;
+pub use trial::{Attempt, Checkpoint, Inheritance, Status, Trial};
+
+use crate::ids::{CheckpointId, Time, TrialId};
+use crate::record::RunEnd;
+use crate::resources::{Capacity, Resources};
+use crate::spec::ExperimentSpec;
+
+/// How many trials have each of Ray Tune's statuses. Replaced trials are left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub pending: u64,
+    pub running: u64,
+    pub paused: u64,
+    pub terminated: u64,
+    pub errored: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ExperimentState {
+    pub experiment_id: String,
+    /// That of the latest run.
+    pub spec: ExperimentSpec,
+    /// How many trials the searcher is to supply; `None` if unbounded.
+    pub planned_trials: Option<u64>,
+    /// How many it has supplied.
+    pub samples: u64,
+    /// Why it supplies no more, if it said so in this run.
+    pub search_ended: Option<String>,
+    pub capacity: Capacity,
+    /// How many drivers have taken the experiment up.
+    pub runs: u32,
+    pub created: Time,
+    pub run_started: Time,
+    /// The time of the latest record.
+    pub updated: Time,
+    /// `None` while the latest run is live, and after it crashed.
+    pub run_end: Option<RunEnd>,
+    /// Indexed by id.
+    pub trials: Vec<Trial>,
+    /// Trials that have not ended.
+    pub live: BTreeSet<TrialId>,
+    pub counts: Counts,
+    /// Results of all attempts.
+    pub results: u64,
+    /// Checkpoints that are dropped and not yet deleted.
+    pub open_deletes: BTreeSet<CheckpointId>,
+    /// For each inherited checkpoint, how many trials still need it.
+    heirs: BTreeMap<CheckpointId, u32>,
+    default_resources: Arc<Resources>,
+    earlier_runs_s: f64,
+}
+
+impl ExperimentState {
+    pub fn seed(&self) -> u64 {
+        self.spec.seed.unwrap_or(0)
+    }
+
+    /// For ids that come from this state; [`Self::get`] is for those that come from a user.
+    pub fn trial(&self, id: TrialId) -> &Trial {
+        &self.trials[id.0 as usize]
+    }
+
+    pub fn get(&self, id: TrialId) -> Option<&Trial> {
+        self.trials.get(id.0 as usize)
+    }
+
+    pub fn next_trial_id(&self) -> TrialId {
+        TrialId(self.trials.len() as u32)
+    }
+
+    /// The trials that results list: all but the replaced ones.
+    pub fn listed_trials(&self) -> impl Iterator<Item = &Trial> {
+        self.trials
+            .iter()
+            .filter(|trial| trial.replaced_by.is_none())
+    }
+
+    pub fn live_trials(&self) -> impl Iterator<Item = &Trial> {
+        self.live.iter().map(|id| self.trial(*id))
+    }
+
+    pub fn checkpoint(&self, id: CheckpointId) -> Option<&Checkpoint> {
+        self.get(id.trial)?.checkpoint(id.index)
+    }
+
+    /// Relative to the experiment's directory.
+    pub fn checkpoint_path(&self, id: CheckpointId) -> String {
+        self.trial(id.trial).checkpoint_path(id.index)
+    }
+
+    /// Whether a trial is to start from it, or has and has not committed its own since.
+    pub fn is_inherited(&self, id: CheckpointId) -> bool {
+        self.heirs.contains_key(&id)
+    }
+
+    pub fn resources_of<'a>(&'a self, trial: &'a Trial) -> &'a Arc<Resources> {
+        trial.resources.as_ref().unwrap_or(&self.default_resources)
+    }
+
+    pub fn default_resources(&self) -> &Arc<Resources> {
+        &self.default_resources
+    }
+
+    /// Seconds that drivers have spent on the experiment by `now`, over all runs.
+    pub fn elapsed(&self, now: Time) -> f64 {
+        self.earlier_runs_s + (now - self.run_started).max(0.0)
+    }
+}

@@ -1,0 +1,179 @@
+//! One trial, as its records leave it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tunery_search::Value;
+
+use crate::ids::{AttemptId, CheckpointId, Time, TrialId, WorkerId};
+use crate::record::{AttemptEnd, EndCause, Ending, Failure, Pause, Verdict, WorkerHost};
+use crate::resources::Resources;
+use crate::result::TrialResult;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Status {
+    Pending,
+    Running,
+    /// Its attempt is over, and it ends once its checkpoints are committed.
+    Settling,
+    Paused(Pause),
+    Ended(Ending),
+}
+
+impl Status {
+    /// Ray Tune's name for it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Pending => "PENDING",
+            Self::Running | Self::Settling => "RUNNING",
+            Self::Paused(_) => "PAUSED",
+            Self::Ended(Ending {
+                cause: EndCause::Failed,
+                ..
+            }) => "ERROR",
+            Self::Ended(_) => "TERMINATED",
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    pub worker: WorkerId,
+    pub host: Arc<WorkerHost>,
+    pub config: Arc<Value>,
+    pub resources: Arc<Resources>,
+    pub source: Option<CheckpointId>,
+    pub started: Time,
+    pub ended: Option<(Time, AttemptEnd)>,
+}
+
+/// A checkpoint that is neither dropped nor damaged.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checkpoint {
+    pub id: CheckpointId,
+    /// The number of the attempt that wrote it.
+    pub attempt: u32,
+    pub result: Arc<TrialResult>,
+    /// The length of its trial's history, up to and including its result.
+    pub position: u64,
+    pub bytes: u64,
+    pub committed: bool,
+    /// The history was cut before it, so it is no place to go on from.
+    pub abandoned: bool,
+}
+
+/// A checkpoint that a scheduler assigned to a trial.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Inheritance {
+    pub checkpoint: CheckpointId,
+    /// The number of the first attempt that starts from it.
+    pub from_attempt: u32,
+    /// The length of the trial's history when that attempt started.
+    pub position: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trial {
+    pub id: TrialId,
+    pub directory: String,
+    pub name: Option<String>,
+    /// That of its next attempt; each attempt keeps its own.
+    pub config: Arc<Value>,
+    /// `None` for the experiment's.
+    pub resources: Option<Arc<Resources>>,
+    pub status: Status,
+    pub added: Time,
+    pub attempts: Vec<Attempt>,
+    pub last_result: Option<Arc<TrialResult>>,
+    /// The length of its history.
+    pub position: u64,
+    /// The longest that its history has been: results up to here are repeats.
+    pub furthest: u64,
+    /// The position of the last result that had a checkpoint, or was to get one.
+    pub saved_position: u64,
+    /// A decision that is not carried out yet, and the position from which it holds.
+    pub verdict: Option<Box<(u64, Verdict)>>,
+    /// Oldest first.
+    pub checkpoints: Vec<Checkpoint>,
+    /// Indices of checkpoints that failed verification.
+    pub damaged: Vec<u32>,
+    pub next_checkpoint: u32,
+    /// Set until the trial commits a checkpoint that follows the inherited one.
+    pub inheritance: Option<Inheritance>,
+    /// Failed attempts that count against `max_failures`.
+    pub failures: u32,
+    /// The trial that took its place in the results.
+    pub replaced_by: Option<TrialId>,
+    pub views_written: bool,
+}
+
+impl Trial {
+    pub fn is_ended(&self) -> bool {
+        matches!(self.status, Status::Ended(_))
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        match &self.status {
+            Status::Ended(ending) => Some(ending),
+            _ => None,
+        }
+    }
+
+    /// The id of its latest attempt.
+    pub fn attempt(&self) -> Option<AttemptId> {
+        let number = self.attempts.len().checked_sub(1)? as u32;
+        Some(AttemptId {
+            trial: self.id,
+            number,
+        })
+    }
+
+    /// What ended its latest attempt, if that failed.
+    pub fn failure(&self) -> Option<&Arc<Failure>> {
+        match &self.attempts.last()?.ended {
+            Some((_, AttemptEnd::Failed(failure))) => Some(failure),
+            _ => None,
+        }
+    }
+
+    pub fn checkpoint(&self, index: u32) -> Option<&Checkpoint> {
+        let found = self
+            .checkpoints
+            .binary_search_by_key(&index, |it| it.id.index);
+        found.ok().map(|position| &self.checkpoints[position])
+    }
+
+    /// Its newest checkpoint, which may still be on its way to the store.
+    pub fn latest_checkpoint(&self) -> Option<&Checkpoint> {
+        self.checkpoints.iter().rfind(|it| !it.abandoned)
+    }
+
+    pub fn latest_committed(&self) -> Option<&Checkpoint> {
+        self.checkpoints
+            .iter()
+            .rfind(|it| it.committed && !it.abandoned)
+    }
+
+    /// Where its next attempt starts: the checkpoint, and how many results stay in its history.
+    pub fn restore_point(&self) -> (Option<CheckpointId>, u64) {
+        match (self.latest_checkpoint(), self.inheritance) {
+            (own, Some(heir)) if own.is_none_or(|own| own.attempt < heir.from_attempt) => (
+                Some(heir.checkpoint),
+                heir.position.unwrap_or(self.position),
+            ),
+            (Some(own), _) => (Some(own.id), own.position),
+            (None, _) => (None, 0),
+        }
+    }
+
+    /// The path of one of its checkpoints, relative to the experiment's directory.
+    pub fn checkpoint_path(&self, index: u32) -> String {
+        format!("{}/{}", self.directory, CheckpointId::directory_name(index))
+    }
+}

@@ -1,0 +1,12 @@
+//! Values, search spaces and searchers of the Tunery hyperparameter tuner. No I/O.
+
+pub mod objective;
+pub mod random;
+pub mod searcher;
+pub mod space;
+pub mod value;
+
+pub use objective::{Mode, Objective};
+pub use searcher::{SearchError, Searcher, SearcherSpec, Suggestion, TrialId};
+pub use space::{Space, SpaceError};
+pub use value::{Map, Value};

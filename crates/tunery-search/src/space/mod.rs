@@ -1,0 +1,55 @@
+//! Search spaces: a tree in the shape of a config, with distributions for leaves.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::value::{Object, Value};
+
+/// A search space. A distribution inside a `Choice` or `Grid` is conditional on that option.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Space {
+    Constant(Value),
+    Map(Vec<(Value, Space)>),
+    List(Vec<Space>),
+    Tuple(Vec<Space>),
+    /// Both bounds are included. With a `step`, values are multiples of it.
+    Float {
+        low: f64,
+        high: f64,
+        #[serde(default)]
+        log: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        step: Option<f64>,
+    },
+    /// Both bounds are included. With a `step`, values are multiples of it.
+    Int {
+        low: i64,
+        high: i64,
+        #[serde(default)]
+        log: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        step: Option<i64>,
+    },
+    Normal {
+        mean: f64,
+        sd: f64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        step: Option<f64>,
+    },
+    Choice(Vec<Space>),
+    Grid(Vec<Space>),
+    /// A `sample_from`. It samples as this object, which the front replaces with its value.
+    Computed(Arc<Object>),
+}
+
+/// A mistake in a space, or in a point given for one.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{}{problem}", if path.is_empty() { String::new() } else { format!("{path:?}: ") })]
+pub struct SpaceError {
+    /// The `/`-joined key.
+    pub path: String,
+    /// What is wrong and what to do about it.
+    pub problem: String,
+}

@@ -1,0 +1,1 @@
+//! The journal, checkpoints and per-trial files of Tunery.
