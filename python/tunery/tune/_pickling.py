@@ -1,0 +1,65 @@
+"""Pickles the state of users' objects, which may refer to trials and to the controller."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+
+class References(NamedTuple):
+    """Objects of a live run that are stored by name, and come back as the next run's."""
+
+    name_of: Callable[[Any], Any]
+    lookup: Callable[[Any], Any]
+
+
+_references: ContextVar[References | None] = ContextVar("references", default=None)
+
+
+@contextmanager
+def referring_to(references: References) -> Iterator[None]:
+    token = _references.set(references)
+    try:
+        yield
+    finally:
+        _references.reset(token)
+
+
+def _referenced(name: Any) -> Any:
+    references = _references.get()
+    return references.lookup(name) if references else None
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, obj: Any) -> Any:
+        references = _references.get()
+        if references and (name := references.name_of(obj)) is not None:
+            return _referenced, (name,)
+        return super().reducer_override(obj)
+
+
+def dumps(value: Any) -> bytes:
+    buffer = io.BytesIO()
+    _Pickler(buffer).dump(value)
+    return buffer.getvalue()
+
+
+def loads(data: bytes) -> Any:
+    return pickle.loads(data)
+
+
+def save_attributes(owner: object, path: str) -> None:
+    data = dumps(vars(owner))
+    with open(path, "wb") as file:
+        file.write(data)
+
+
+def restore_attributes(owner: object, path: str) -> None:
+    with open(path, "rb") as file:
+        vars(owner).update(loads(file.read()))

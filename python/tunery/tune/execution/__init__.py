@@ -1,0 +1,1 @@
+"""What trials ask for, and the controller that schedulers see."""
