@@ -1,6 +1,9 @@
 //! Values, search spaces and searchers of the Tunery hyperparameter tuner. No I/O.
 
+mod math;
 pub mod objective;
+pub mod options;
+pub mod pareto;
 pub mod random;
 pub mod searcher;
 pub mod space;

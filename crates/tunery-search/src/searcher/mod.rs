@@ -4,12 +4,16 @@
 //! experiment and for the journal of a resumed one. So `suggest` must depend on nothing but the
 //! seed, its arguments and those calls.
 
+mod grid;
+mod limit;
+mod random;
 mod spec;
 
 use serde::{Deserialize, Serialize};
 
 pub use spec::{SearchContext, SearcherSpec};
 
+use crate::options::OptionError;
 use crate::space::SpaceError;
 use crate::value::Value;
 
@@ -57,6 +61,12 @@ pub enum SearchError {
     /// An option that the searcher refuses, or a failure of a user's searcher.
     #[error("{0}")]
     Refused(String),
+}
+
+impl From<OptionError> for SearchError {
+    fn from(error: OptionError) -> Self {
+        Self::Refused(error.0)
+    }
 }
 
 pub trait Searcher: Send {

@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::limit::Limited;
+use super::random::RandomSearch;
+use super::{SearchError, Searcher};
 use crate::objective::Objective;
+use crate::options::{Options, unknown};
 use crate::space::Space;
 use crate::value::Map;
 
@@ -40,4 +44,30 @@ pub struct SearchContext<'a> {
     /// Whether a scheduler cuts trials short, and the resource of a full training if known.
     pub prunes: bool,
     pub max_resource: Option<f64>,
+}
+
+impl SearcherSpec {
+    /// The names of the built-in searchers.
+    pub const NAMES: &[&str] = &["random"];
+
+    /// Builds the built-in searcher of this name, once the space and the options prove sound.
+    pub fn build(&self, context: SearchContext) -> Result<Box<dyn Searcher>, SearchError> {
+        context.space.validate()?;
+        let owner = format!("the {} searcher", self.name);
+        let mut options = Options::new(&owner, &self.options);
+        let context = SearchContext {
+            seed: options.whole("seed", 0)?.unwrap_or(context.seed),
+            ..context
+        };
+        let max_concurrent = options.whole("max_concurrent", 0)?.unwrap_or(0);
+        let searcher: Box<dyn Searcher> = match self.name.as_str() {
+            "random" => Box::new(RandomSearch::new(context, &mut options)?),
+            name => return Err(SearchError::Refused(unknown("searcher", name, Self::NAMES))),
+        };
+        options.finish()?;
+        Ok(match max_concurrent {
+            0 => searcher,
+            limit => Box::new(Limited::new(searcher, limit)),
+        })
+    }
 }

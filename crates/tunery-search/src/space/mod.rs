@@ -1,8 +1,17 @@
 //! Search spaces: a tree in the shape of a config, with distributions for leaves.
 
+mod distributions;
+mod numeric;
+mod points;
+pub(crate) mod sampling;
+mod validate;
+
+use std::fmt::Display;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+pub use numeric::Numeric;
 
 use crate::value::{Object, Value};
 
@@ -52,4 +61,21 @@ pub struct SpaceError {
     pub path: String,
     /// What is wrong and what to do about it.
     pub problem: String,
+}
+
+impl SpaceError {
+    pub fn new(problem: impl Into<String>) -> Self {
+        Self {
+            path: String::new(),
+            problem: problem.into(),
+        }
+    }
+
+    /// The same mistake, seen from the container that holds its space under `key`.
+    #[must_use]
+    pub fn under(mut self, key: impl Display) -> Self {
+        let separator = if self.path.is_empty() { "" } else { "/" };
+        self.path = format!("{key}{separator}{}", self.path);
+        self
+    }
 }

@@ -1,0 +1,3 @@
+//! Numerics, apart from the searchers that use them.
+
+pub mod normal;

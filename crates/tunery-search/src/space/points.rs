@@ -1,0 +1,176 @@
+//! Points given by hand, which may leave keys out and may lie outside the distributions.
+
+use super::sampling::entry;
+use super::{Numeric, Space, SpaceError};
+use crate::options::unknown;
+use crate::random::Stream;
+use crate::value::Value;
+
+/// How closely a point must follow the space.
+#[derive(Clone, Copy, PartialEq)]
+enum Fit {
+    /// Every value given is one that the space could draw.
+    Inside,
+    /// Only the keys need to exist.
+    Anywhere,
+}
+
+impl Space {
+    /// A config with the values of `partial`, and the rest drawn.
+    pub fn complete(&self, partial: &Value, stream: &mut Stream) -> Result<Value, SpaceError> {
+        Ok(self.pin(partial)?.sample(stream))
+    }
+
+    /// This space with the values of `partial` as constants. As in Ray, they may lie outside their
+    /// distributions; a key that the space lacks is refused. `"a/b"` reaches into nested mappings.
+    pub fn pin(&self, partial: &Value) -> Result<Self, SpaceError> {
+        if matches!(self, Self::Map(_)) && pairs(partial).is_none() {
+            return Err(SpaceError::new(format!(
+                "a point must map keys of the space to values, unlike {partial}"
+            )));
+        }
+        self.pinned(partial, Fit::Anywhere)
+    }
+
+    fn pinned(&self, given: &Value, fit: Fit) -> Result<Self, SpaceError> {
+        match (self, given) {
+            (Self::Map(entries), Value::Map(_) | Value::Dict(_)) => {
+                let mut entries = entries.clone();
+                for (key, value) in pairs(given).unwrap_or_default() {
+                    pin_entry(&mut entries, &key, value, fit)?;
+                }
+                return Ok(Self::Map(entries));
+            }
+            (
+                Self::List(items) | Self::Tuple(items),
+                Value::List(values) | Value::Tuple(values),
+            ) if values.len() == items.len()
+                || (values.len() < items.len() && fit == Fit::Anywhere) =>
+            {
+                let mut items = items.clone();
+                for (index, (item, value)) in items.iter_mut().zip(values).enumerate() {
+                    *item = item
+                        .pinned(value, fit)
+                        .map_err(|error| error.under(index))?;
+                }
+                let is_list = matches!(self, Self::List(_));
+                return Ok(if is_list {
+                    Self::List(items)
+                } else {
+                    Self::Tuple(items)
+                });
+            }
+            (Self::Choice(options) | Self::Grid(options), _) => {
+                if let Some(exact) = options
+                    .iter()
+                    .find(|option| matches!(option, Self::Constant(value) if value == given))
+                {
+                    return Ok(exact.clone());
+                }
+                if let Some(whole) = options.iter().find(|option| option.contains(given)) {
+                    return whole.pinned(given, Fit::Inside);
+                }
+                let inside = options
+                    .iter()
+                    .filter_map(|option| option.pinned(given, Fit::Inside).ok());
+                let mut fitting: Vec<_> = inside.collect();
+                if fitting.is_empty() && fit == Fit::Anywhere {
+                    let named = options.iter().filter(|option| option.is_named_by(given));
+                    fitting = named
+                        .map(|option| option.pinned(given, fit))
+                        .collect::<Result<_, _>>()?;
+                }
+                match self {
+                    _ if fitting.is_empty() => {}
+                    Self::Grid(_) => return Ok(Self::Grid(fitting)),
+                    _ => return Ok(Self::Choice(fitting)),
+                }
+            }
+            (Self::Constant(constant), _) if self.contains(given) => {
+                return Ok(Self::Constant(constant.clone()));
+            }
+            (Self::Constant(constant), Value::Map(_) | Value::Dict(_)) => {
+                if let Some(entries) = pairs(constant) {
+                    let entries = entries
+                        .into_iter()
+                        .map(|(key, value)| (key, Self::Constant(value.clone())));
+                    return Self::Map(entries.collect()).pinned(given, fit);
+                }
+            }
+            (Self::Int { .. }, Value::Float(number))
+                if number.fract() == 0.0 && number.abs() < 9e15 =>
+            {
+                return self.pinned(&Value::Int(*number as i64), fit);
+            }
+            _ => {}
+        }
+        if fit == Fit::Inside && !self.contains(given) {
+            return Err(SpaceError::new(format!("{given} is outside the space")));
+        }
+        if Numeric::new(self).is_some() && matches!(given, Value::Map(_) | Value::Dict(_)) {
+            return Err(SpaceError::new(format!(
+                "this is a number in the space, not a mapping like {given}"
+            )));
+        }
+        Ok(Self::Constant(given.clone()))
+    }
+
+    /// Whether this is a mapping with constants, such as an optimiser's name, that `given` repeats.
+    fn is_named_by(&self, given: &Value) -> bool {
+        let Self::Map(entries) = self else {
+            return false;
+        };
+        let constants = entries
+            .iter()
+            .filter(|(_, inner)| matches!(inner, Self::Constant(_)));
+        let mut repeated = constants
+            .filter_map(|(key, inner)| Some(inner.contains(entry(given, key)?)))
+            .peekable();
+        repeated.peek().is_some() && repeated.all(|same| same)
+    }
+}
+
+fn pin_entry(
+    entries: &mut [(Value, Space)],
+    key: &Value,
+    value: &Value,
+    fit: Fit,
+) -> Result<(), SpaceError> {
+    if let Some((_, inner)) = entries.iter_mut().find(|(name, _)| name == key) {
+        *inner = inner.pinned(value, fit).map_err(|error| error.under(key))?;
+        return Ok(());
+    }
+    for (name, inner) in entries.iter_mut() {
+        let rest = || {
+            key.as_str()?
+                .strip_prefix(name.as_str()?)?
+                .strip_prefix('/')
+        };
+        if let Some(rest) = rest() {
+            let nested = Value::from_pairs(vec![(rest.into(), value.clone())]);
+            *inner = inner
+                .pinned(&nested, fit)
+                .map_err(|error| error.under(&*name))?;
+            return Ok(());
+        }
+    }
+    let known: Vec<_> = entries.iter().map(|(name, _)| name.to_string()).collect();
+    Err(SpaceError::new(unknown(
+        "parameter",
+        &key.to_string(),
+        &known,
+    )))
+}
+
+fn pairs(mapping: &Value) -> Option<Vec<(Value, &Value)>> {
+    match mapping {
+        Value::Map(map) => Some(map.iter().map(|(key, value)| (key.into(), value)).collect()),
+        Value::Dict(pairs) => Some(
+            pairs
+                .iter()
+                .map(|(key, value)| (key.clone(), value))
+                .collect(),
+        ),
+        _ => None,
+    }
+}
