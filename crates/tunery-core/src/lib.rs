@@ -1,5 +1,6 @@
 //! Trial states, records, the controller and the schedulers of Tunery. No I/O and no clock.
 
+pub mod analysis;
 pub mod controller;
 pub mod credit;
 pub mod hooks;
@@ -13,3 +14,4 @@ pub mod scheduler;
 pub mod spec;
 pub mod state;
 pub mod stopper;
+mod validation;

@@ -1,0 +1,89 @@
+//! How much of an experiment is left. The work here does not grow with its finished trials.
+
+use tunery_search::Value;
+
+use crate::ids::Time;
+use crate::result::TRAINING_ITERATION;
+use crate::state::{ExperimentState, Status, Trial};
+
+/// How many of the newest trials a typical duration is taken from.
+const RECENT_TRIALS: usize = 256;
+/// After this many trials per slot, the pace so far says more than trials' own durations do.
+const STEADY_ROUNDS: f64 = 4.0;
+
+/// How many trials it will have in the end; `None` if that is unbounded.
+pub fn expected_trials(state: &ExperimentState) -> Option<u64> {
+    let counts = state.counts;
+    let made = counts.pending + counts.running + counts.paused + counts.terminated + counts.errored;
+    if state.search_ended.is_some() {
+        return Some(made);
+    }
+    let to_come = state.planned_trials?.saturating_sub(state.samples);
+    Some(made.saturating_add(to_come))
+}
+
+/// An estimate in seconds; `None` if there is nothing to go by yet, or the run is over.
+pub fn time_left(state: &ExperimentState, now: Time) -> Option<f64> {
+    if state.run_end.is_some() {
+        return None;
+    }
+    let budget = state.spec.time_budget_s;
+    let budget = budget.map(|budget| (budget - state.elapsed(now)).max(0.0));
+    let work = work_left(state, now).filter(|seconds| seconds.is_finite());
+    [budget, work].into_iter().flatten().reduce(f64::min)
+}
+
+fn work_left(state: &ExperimentState, now: Time) -> Option<f64> {
+    let ended = (state.counts.terminated + state.counts.errored) as f64;
+    let remaining = expected_trials(state)? as f64 - ended;
+    let slots = state.counts.running.max(1) as f64;
+    if ended >= STEADY_ROUNDS * slots {
+        // Running trials are half done on average.
+        let under_way = state.counts.running as f64 / 2.0;
+        return Some(state.elapsed(now) / (ended + under_way) * (remaining - under_way));
+    }
+    let typical = typical_duration(state, now)?;
+    let (mut total, mut longest) = ((remaining - state.live.len() as f64) * typical, 0.0_f64);
+    for trial in state.live_trials() {
+        let spent = time_spent(trial, now);
+        // One that has outlasted the others is not about to end for that reason.
+        let left = (typical - spent).max(spent / 10.0);
+        total += left;
+        longest = longest.max(left);
+    }
+    Some((total / slots).max(longest))
+}
+
+fn time_spent(trial: &Trial, now: Time) -> f64 {
+    let attempts = trial.attempts.iter();
+    attempts
+        .map(|it| (it.ended.as_ref().map_or(now, |(at, _)| *at) - it.started).max(0.0))
+        .sum()
+}
+
+fn typical_duration(state: &ExperimentState, now: Time) -> Option<f64> {
+    let recent = || state.trials.iter().rev().take(RECENT_TRIALS);
+    let ended = recent().filter(|trial| trial.is_ended());
+    mean(ended.map(|trial| time_spent(trial, now))).or_else(|| {
+        let limit = iteration_limit(state)?;
+        let running = recent().filter(|trial| trial.status == Status::Running);
+        let results = running.filter_map(|trial| trial.last_result.as_deref());
+        mean(results.map(|result| result.time_total_s / result.iteration.max(1) as f64 * limit))
+    })
+}
+
+/// The iteration at which the stop criteria or the scheduler end every trial.
+fn iteration_limit(state: &ExperimentState) -> Option<f64> {
+    let stoppers = state.spec.stop.iter().map(|stopper| &stopper.options);
+    let stops = stoppers.filter_map(|it| it.get(TRAINING_ITERATION).or_else(|| it.get("max_iter")));
+    let scheduler = &state.spec.scheduler.options;
+    let time_attribute = scheduler.get("time_attr").and_then(Value::as_str);
+    let counts_iterations = time_attribute.is_none_or(|name| name == TRAINING_ITERATION);
+    let limits = stops.chain(scheduler.get("max_t").filter(|_| counts_iterations));
+    limits.filter_map(Value::as_f64).reduce(f64::min)
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (count, sum) = values.fold((0.0, 0.0), |(count, sum), it| (count + 1.0, sum + it));
+    (count > 0.0).then(|| sum / count)
+}

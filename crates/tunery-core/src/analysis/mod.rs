@@ -1,0 +1,13 @@
+//! What every front asks of an experiment: which trials and checkpoints are best, which parameters
+//! matter, and how long it has left. All rankings put NaN last, and ties go to the earlier trial.
+
+mod forecast;
+mod ranking;
+mod summary;
+
+pub use forecast::{expected_trials, time_left};
+pub use ranking::{
+    best_checkpoint, best_of, best_position, best_trial, kept_checkpoints, last_score,
+    pareto_front, ranked,
+};
+pub use summary::{Scope, Summary, score};

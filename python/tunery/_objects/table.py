@@ -1,0 +1,188 @@
+"""The objects of a search space. Configs refer to them by index."""
+
+from __future__ import annotations
+
+import copy
+import pickle
+import sys
+from typing import Any
+
+from tunery._objects.labels import label_of
+from tunery._objects.pickles import Unloadable, dumps, thaw
+
+_FORMAT = 1
+
+# In scalars. A mapping may be larger, since its keys are columns that users look for.
+_LARGE = 256
+_LARGE_MAPPING = 2048
+
+Path = tuple[str, ...]
+# A container's place in a config, and its sorted keys or its length.
+Slot = tuple[Path, tuple[str, ...] | int]
+
+
+def is_large(value: Any) -> bool:
+    """Whether this is plain data that is too large to repeat in every trial's record."""
+    room = _LARGE_MAPPING if isinstance(value, dict) else _LARGE
+    numpy = sys.modules.get("numpy")
+    waiting, seen = [value], set()
+    while waiting and room >= 0:
+        item = waiting.pop()
+        if isinstance(item, str | bytes):
+            room -= len(item) // 16
+        elif numpy and type(item) is numpy.ndarray:
+            room -= item.size
+        elif isinstance(item, dict | list | tuple):
+            room -= len(item)
+            if room >= 0 and id(item) not in seen:
+                seen.add(id(item))
+                waiting.extend(item.values() if isinstance(item, dict) else item)
+    return room < 0
+
+
+def step_of(key: object) -> str:
+    """A key as one step of a path."""
+    return key if type(key) is str else label_of(key)
+
+
+def slot_of(path: Path, container: Any) -> Slot:
+    if isinstance(container, dict):
+        return path, tuple(sorted(map(step_of, container)))
+    return path, len(container)
+
+
+def refill(template: Any, contents: Any) -> Any:
+    """A container of the template's type, with these entries or items."""
+    if isinstance(template, tuple):
+        return getattr(type(template), "_make", type(template))(contents)
+    container = copy.copy(template)
+    container.clear()
+    if isinstance(container, dict):
+        for key, value in contents.items():
+            container[key] = value
+    else:
+        container.extend(contents)
+    return container
+
+
+class ObjectTable:
+    """Each object is pickled alone and loaded on first use, so one cannot spoil the others.
+
+    The table also knows which containers of a config are subclasses, such as an `OrderedDict`
+    with distributions inside. Rust sees them as plain ones, and `reshape` restores their types.
+    """
+
+    def __init__(self) -> None:
+        self.holds_data = False
+        self._labels: list[str] = []
+        self._pickles: list[bytes] = []
+        self._namesakes: dict[str, list[int]] = {}
+        self._templates: dict[Slot, int] = {}
+        self._loaded: dict[int, Any] = {}
+        self._by_identity: dict[int, int] = {}
+
+    def dumps(self) -> bytes:
+        tables = self._labels, self._pickles, self._namesakes, self._templates
+        return pickle.dumps((_FORMAT, self.holds_data, *tables), protocol=5)
+
+    @classmethod
+    def loads(cls, stored: bytes) -> ObjectTable:
+        version, *fields = pickle.loads(stored)
+        if version != _FORMAT:
+            raise ValueError("objects.pkl was written by a newer Tunery; upgrade it")
+        table = cls()
+        table.holds_data, table._labels, table._pickles = fields[:3]
+        table._namesakes, table._templates = fields[3:5]
+        return table
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ObjectTable.loads, (self.dumps(),)
+
+    def add(self, value: object, *, driver_only: bool = False) -> tuple[int, str]:
+        """Its index and label. One that no worker needs may fail to pickle."""
+        if (index := self._by_identity.get(id(value))) is not None:
+            return index, self._labels[index]
+        try:
+            pickled = dumps(value)
+        except Exception:
+            if not driver_only:
+                raise
+            pickled = b""
+        index, label = len(self._labels), label_of(value)
+        namesakes = self._namesakes.setdefault(label, [])
+        namesakes.append(index)
+        self._labels.append(f"{label} #{len(namesakes)}" if namesakes[1:] else label)
+        self._pickles.append(pickled)
+        self._remember(index, value)
+        self.holds_data |= type(value) in (str, bytes, list, tuple, dict)
+        return index, self._labels[index]
+
+    def _remember(self, index: int, value: object) -> None:
+        self._loaded[index] = value
+        self._by_identity[id(value)] = index
+
+    def get(self, index: int, label: str = "", for_trial: bool = False) -> Any:
+        """A trial gets a copy of its own, so that a reused worker carries nothing over."""
+        if index >= len(self._pickles):
+            return thaw(b"", label, for_trial)
+        if for_trial:
+            return thaw(self._pickles[index], self._labels[index], required=True)
+        if index not in self._loaded:
+            self._remember(index, thaw(self._pickles[index], self._labels[index]))
+        return self._loaded[index]
+
+    def holds(self, value: object) -> bool:
+        """Whether this very object is an entry."""
+        return id(value) in self._by_identity
+
+    def find(self, value: Any) -> tuple[int, str] | None:
+        """The index and label of this object, or of one that equals it."""
+        index = self._by_identity.get(id(value))
+        is_data = type(value) in (str, bytes, list, tuple, dict)
+        if index is None and self._labels and (not is_data or is_large(value)):
+            namesakes = self._namesakes.get(label_of(value), ())
+            index = next((it for it in namesakes if self._equals(it, value)), None)
+        if index is None or index in self._templates.values():
+            return None
+        return index, self._labels[index]
+
+    def _equals(self, index: int, value: Any) -> bool:
+        entry = self.get(index)
+        try:
+            if type(entry) is type(value) and (entry == value) is True:
+                return True
+            return dumps(value) in (self._pickles[index], dumps(entry))
+        except Exception:
+            return False
+
+    def add_template(self, slot: Slot, container: Any) -> None:
+        """Note the type of a container whose contents Rust sees."""
+        blank = [None] * len(container) if isinstance(container, tuple) else {}
+        self._templates[slot] = self.add(refill(container, blank))[0]
+
+    def restores_type_of(self, value: object) -> bool:
+        return any(type(self.get(it)) is type(value) for it in self._templates.values())
+
+    def reshape(self, config: Any, for_trial: bool = False) -> Any:
+        if not self._templates:
+            return config
+        routes = {
+            path[:end] for path, _ in self._templates for end in range(len(path) + 1)
+        }
+
+        def visit(value: Any, path: Path) -> Any:
+            plain = type(value) in (dict, list, tuple)
+            if not plain or path not in routes or self.holds(value):
+                return value
+            if isinstance(value, dict):
+                value = {k: visit(v, (*path, step_of(k))) for k, v in value.items()}
+            else:
+                items = (visit(v, (*path, str(k))) for k, v in enumerate(value))
+                value = type(value)(items)
+            index = self._templates.get(slot_of(path, value))
+            template = None if index is None else self.get(index, "", for_trial)
+            if template is None or isinstance(template, Unloadable):
+                return value
+            return refill(template, value)
+
+        return visit(config, ())

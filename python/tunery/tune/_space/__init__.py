@@ -1,0 +1,5 @@
+"""A `param_space` as Rust's search space and a table of its Python objects."""
+
+from tunery.tune._space.compiler import CompiledSpace, compile_part, compile_space
+
+__all__ = ["CompiledSpace", "compile_part", "compile_space"]
