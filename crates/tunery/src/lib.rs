@@ -4,3 +4,11 @@
 pub mod launcher;
 #[doc(hidden)]
 pub mod progress;
+#[doc(hidden)]
+pub mod machine;
+#[doc(hidden)]
+pub mod supervision;
+#[doc(hidden)]
+pub mod wire;
+#[doc(hidden)]
+pub mod worker;

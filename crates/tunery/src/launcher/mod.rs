@@ -1,11 +1,17 @@
 //! A back end is only a launcher: it reports capacity, and starts, watches and kills workers.
 
+pub mod local;
+
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crossbeam_channel::Sender;
 use tunery_core::controller::{Event, Launch, LauncherEvent};
 use tunery_core::ids::{CheckpointId, WorkerId};
 use tunery_core::protocol::ToWorker;
+
+/// How long a reader waits before it asks `Events::is_congested` again.
+pub const CONGESTION_PAUSE: Duration = Duration::from_millis(2);
 
 /// A launcher's way to the runner.
 #[derive(Clone)]

@@ -1,0 +1,62 @@
+//! How a process ended, in words.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
+
+use tunery_core::protocol::WorkerExit;
+use tunery_core::record::Failure;
+
+const TAIL_BYTES: u64 = 4096;
+
+/// `the worker exited with code 1`, `the worker was killed by SIGSEGV`.
+pub fn describe_status(subject: &str, status: ExitStatus) -> String {
+    match status.signal() {
+        Some(signal) => format!("{subject} was killed by {}", signal_name(signal)),
+        None => format!("{subject} exited with code {}", status.code().unwrap_or(-1)),
+    }
+}
+
+/// `details` is the end of its output.
+pub fn worker_exit(subject: &str, status: ExitStatus, details: String) -> WorkerExit {
+    let failure = Failure {
+        details,
+        ..Failure::new(describe_status(subject, status))
+    };
+    match status.signal() {
+        Some(libc::SIGTERM | libc::SIGINT | libc::SIGHUP) => WorkerExit::Signalled(failure),
+        _ => WorkerExit::Ended(failure),
+    }
+}
+
+fn signal_name(signal: i32) -> String {
+    macro_rules! names {
+        ($($name:ident)*) => {
+            match signal {
+                $(libc::$name => stringify!($name).to_owned(),)*
+                _ => format!("signal {signal}"),
+            }
+        };
+    }
+    names!(SIGHUP SIGINT SIGQUIT SIGILL SIGTRAP SIGABRT SIGBUS SIGFPE SIGKILL SIGUSR1 SIGSEGV
+        SIGUSR2 SIGPIPE SIGALRM SIGTERM SIGXCPU SIGXFSZ SIGVTALRM SIGPROF SIGIO SIGSYS)
+}
+
+/// The last lines of a file; nothing if it cannot be read.
+pub fn output_tail(path: &Path) -> String {
+    File::open(path).map_or_else(|_| String::new(), |file| file_tail(&file))
+}
+
+pub fn file_tail(file: &File) -> String {
+    let start = (file.metadata()).map_or(0, |it| it.len().saturating_sub(TAIL_BYTES));
+    let mut bytes = [0; TAIL_BYTES as usize];
+    let count = file.read_at(&mut bytes, start).unwrap_or(0);
+    let text = String::from_utf8_lossy(&bytes[..count]);
+    let text = text.trim_end();
+    match text.split_once('\n') {
+        Some((_cut_line, whole_lines)) if start > 0 => whole_lines.to_owned(),
+        _ => text.to_owned(),
+    }
+}

@@ -1,0 +1,72 @@
+//! Signals in the server and its keepers. None of this ever runs in the driver.
+
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use libc::c_int;
+
+/// A signal to the whole job must leave the supervisors standing, to report and to clean up.
+const OUTLIVED: [c_int; 4] = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT];
+
+static WAKE: AtomicI32 = AtomicI32::new(-1);
+
+extern "C" fn wake(_: c_int) {
+    // SAFETY: `write` is safe in a handler, and the socket is open while the handler is installed.
+    unsafe { libc::write(WAKE.load(Ordering::Relaxed), [0_u8].as_ptr().cast(), 1) };
+}
+
+/// Makes the exit of a child something that `poll` can wait for. Dropping it puts the earlier
+/// handlers back.
+pub struct Signals {
+    wakeups: UnixStream,
+    _waker: UnixStream,
+    earlier: Vec<(c_int, libc::sigaction)>,
+}
+
+impl Signals {
+    /// Catches rather than ignores, since a started program would inherit the ignoring.
+    pub fn install() -> io::Result<Self> {
+        let (wakeups, waker) = UnixStream::pair()?;
+        wakeups.set_nonblocking(true)?;
+        waker.set_nonblocking(true)?;
+        WAKE.store(waker.as_raw_fd(), Ordering::Relaxed);
+        let catch = |signal| {
+            // SAFETY: all zeros is a valid `sigaction`, and the handler only writes.
+            unsafe {
+                let [mut action, mut earlier]: [libc::sigaction; 2] = std::mem::zeroed();
+                action.sa_sigaction = wake as extern "C" fn(c_int) as usize;
+                action.sa_flags = libc::SA_RESTART | libc::SA_NOCLDSTOP;
+                libc::sigaction(signal, &action, &mut earlier);
+                (signal, earlier)
+            }
+        };
+        let signals = OUTLIVED.into_iter().chain([libc::SIGCHLD]);
+        Ok(Self {
+            earlier: signals.map(catch).collect(),
+            wakeups,
+            _waker: waker,
+        })
+    }
+
+    pub fn clear(&self) {
+        // Nothing to read is as good as having read it.
+        let _ = (&self.wakeups).read(&mut [0; 256]);
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.wakeups.as_fd()
+    }
+}
+
+impl Drop for Signals {
+    fn drop(&mut self) {
+        for (signal, earlier) in &self.earlier {
+            // SAFETY: it is what `sigaction` gave for this signal.
+            unsafe { libc::sigaction(*signal, earlier, std::ptr::null_mut()) };
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The sending half of a socket, for a caller that must never wait.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::io::Errno;
+use serde::Serialize;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::runtime::Handle;
+
+use super::{Kind, WireError, encode};
+use crate::supervision::SEND_FLAGS;
+
+/// Writes on the caller's thread. Only what the socket has no room for is left to a task.
+#[derive(Clone)]
+pub struct Outbox {
+    socket: Arc<OwnedFd>,
+    backlog: Arc<Mutex<VecDeque<u8>>>,
+    runtime: Handle,
+}
+
+impl Outbox {
+    /// The socket must be non-blocking.
+    pub fn new(socket: Arc<OwnedFd>, runtime: Handle) -> Self {
+        Self {
+            socket,
+            backlog: Arc::default(),
+            runtime,
+        }
+    }
+
+    /// Frames arrive in order. One for a peer that is gone is dropped.
+    pub fn send(&self, kind: Kind, content: &impl Serialize) -> Result<(), WireError> {
+        let mut bytes = Vec::with_capacity(512);
+        encode(&mut bytes, kind, content)?;
+        let mut backlog = self.backlog();
+        if !backlog.is_empty() {
+            backlog.extend(bytes);
+            return Ok(());
+        }
+        *backlog = bytes.into();
+        if self.write(&mut backlog).is_err() {
+            self.runtime.spawn(self.clone().write_later());
+        }
+        Ok(())
+    }
+
+    fn backlog(&self) -> MutexGuard<'_, VecDeque<u8>> {
+        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Empties the backlog, or fails with `WouldBlock`.
+    fn write(&self, backlog: &mut VecDeque<u8>) -> io::Result<()> {
+        while !backlog.is_empty() {
+            match rustix::net::send(&self.socket, backlog.as_slices().0, SEND_FLAGS) {
+                Ok(count) => drop(backlog.drain(..count)),
+                Err(Errno::INTR) => {}
+                Err(Errno::AGAIN) => return Err(Errno::AGAIN.into()),
+                Err(_) => backlog.clear(),
+            }
+        }
+        Ok(())
+    }
+
+    /// Watches a descriptor of its own, since a lasting interest in writing would wake the
+    /// runtime at the peer's every read.
+    async fn write_later(self) -> io::Result<()> {
+        let watched = AsyncFd::with_interest(self.socket.try_clone()?, Interest::WRITABLE)?;
+        let write = |_: &OwnedFd| self.write(&mut self.backlog());
+        watched.async_io(Interest::WRITABLE, write).await
+    }
+}

@@ -1,0 +1,43 @@
+//! A worker's side of the protocol, whatever it runs and however it is connected.
+
+mod link;
+mod session;
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use tunery_core::protocol::Assignment;
+
+pub use link::{Disconnected, Link, MemoryLink, SocketLink};
+pub use session::{MAX_RESULT_BYTES, Next, Reply, Session, SessionError};
+
+use crate::supervision::{Fork, Server};
+use crate::wire::Hello;
+
+pub fn trial_directory(assignment: &Assignment) -> PathBuf {
+    Path::new(&assignment.experiment_directory).join(&assignment.trial_directory)
+}
+
+/// The checkpoint that the attempt starts from.
+pub fn restore_directory(assignment: &Assignment) -> Option<PathBuf> {
+    let restore = assignment.restore.as_ref()?;
+    Some(Path::new(&assignment.experiment_directory).join(&restore.directory))
+}
+
+/// Makes this process the server of a local launcher, and returns in each worker that it forks.
+/// The process must have no other thread.
+pub fn fork_server(fork: &mut Fork) -> io::Result<Session<SocketLink>> {
+    connect(Server::accept()?.serve(fork)).map(|(session, _)| session)
+}
+
+/// Greets the local launcher, given the files that it started this worker with. The launcher's
+/// payload comes back beside the session.
+pub fn connect(files: Vec<OwnedFd>) -> io::Result<(Session<SocketLink>, Option<OwnedFd>)> {
+    let mut files = files.into_iter();
+    let socket = files
+        .next()
+        .ok_or_else(|| io::Error::other("this process was not started as a worker"))?;
+    let link = SocketLink::new(socket, &Hello::new(None)).map_err(io::Error::other)?;
+    Ok((Session::new(link), files.next()))
+}

@@ -1,0 +1,275 @@
+//! Counts an attempt's results, stages its checkpoints and knows when it must wait for an answer.
+
+use std::collections::VecDeque;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use tunery_core::credit::Credit;
+use tunery_core::ids::Time;
+use tunery_core::protocol::{Assignment, Finish, FromWorker, Staged, Then, ToWorker};
+use tunery_core::result::{Progress, ResultCounter};
+use tunery_search::Map;
+use tunery_search::value::MAX_DEPTH;
+use tunery_store::{Staging, StoreError, stage_checkpoint};
+
+use super::{Disconnected, Link, trial_directory};
+
+/// The most that one result may take as JSON.
+pub const MAX_RESULT_BYTES: usize = 16 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    #[error(transparent)]
+    Disconnected(#[from] Disconnected),
+    /// The report was not made, and the attempt can go on.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the checkpoint could not be stored: {0}")]
+    Checkpoint(#[from] StoreError),
+}
+
+/// What the trainable does after a report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reply {
+    /// Save first, and call [`Session::saved`].
+    pub save: bool,
+    pub next: Next,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    Continue,
+    Pause,
+    Stop,
+}
+
+/// One worker's conversation with the controller. All calls block.
+pub struct Session<L> {
+    link: L,
+    attempt: Option<Attempt>,
+    /// What came during an attempt and concerns the time after it.
+    deferred: VecDeque<ToWorker>,
+}
+
+struct Attempt {
+    assignment: Arc<Assignment>,
+    counter: ResultCounter,
+    credit: Credit,
+    next_checkpoint: u32,
+    /// When the work on the next result began.
+    since: Instant,
+    next: Next,
+}
+
+impl Attempt {
+    fn note(&mut self, staged: Staged) -> Staged {
+        self.next_checkpoint = staged.index + 1;
+        staged
+    }
+}
+
+fn current(attempt: &mut Option<Attempt>) -> Result<&mut Attempt, SessionError> {
+    let over = || SessionError::Refused("the trial has already ended".into());
+    attempt.as_mut().ok_or_else(over)
+}
+
+impl<L: Link> Session<L> {
+    pub fn new(link: L) -> Self {
+        Self {
+            link,
+            attempt: None,
+            deferred: VecDeque::new(),
+        }
+    }
+
+    /// Starts the next attempt. `None` when the worker is to exit.
+    pub fn next_assignment(&mut self) -> Option<Arc<Assignment>> {
+        let assignment: Arc<Assignment> = loop {
+            let deferred = self.deferred.pop_front();
+            match deferred.or_else(|| self.link.receive().ok())? {
+                ToWorker::Assign(assignment) => break assignment.into(),
+                ToWorker::Retire => return None,
+                ToWorker::Answer { .. } | ToWorker::Recall { .. } => {}
+            }
+        };
+        let start = assignment.restore.as_ref().map(|from| from.progress);
+        self.attempt = Some(Attempt {
+            assignment: assignment.clone(),
+            counter: ResultCounter::new(start.unwrap_or_default()),
+            credit: assignment.credit.clone(),
+            next_checkpoint: assignment.next_checkpoint,
+            since: Instant::now(),
+            next: Next::Continue,
+        });
+        Some(assignment)
+    }
+
+    /// Leaves the time so far out of the next result's.
+    pub fn restart_clock(&mut self) {
+        if let Some(attempt) = &mut self.attempt {
+            attempt.since = Instant::now();
+        }
+    }
+
+    /// The counters after the attempt's last result.
+    pub fn progress(&self) -> Progress {
+        let progress = self.attempt.as_ref().map(|it| it.counter.progress());
+        progress.unwrap_or_default()
+    }
+
+    /// Whether the attempt has been told to end.
+    pub fn is_ending(&self) -> bool {
+        (self.attempt.as_ref()).is_some_and(|attempt| attempt.next != Next::Continue)
+    }
+
+    /// A class trainable is set up and restored.
+    pub fn prepared(&mut self) -> Result<(), SessionError> {
+        let attempt = current(&mut self.attempt)?.assignment.attempt;
+        self.link.send(FromWorker::Prepared { attempt })?;
+        self.restart_clock();
+        Ok(())
+    }
+
+    /// Reports a result, with a private copy of the `checkpoint` directory. Once the attempt has
+    /// been told to end, reports are discarded and get that answer again.
+    pub fn report(&mut self, metrics: Map, checkpoint: Option<&Path>) -> Result<Reply, SessionError> {
+        let attempt = current(&mut self.attempt)?;
+        let (seconds, next) = (attempt.since.elapsed().as_secs_f64(), attempt.next);
+        if next != Next::Continue {
+            return Ok(Reply { save: false, next });
+        }
+        check_limits(&metrics)?;
+        let stage = |source| {
+            let directory = trial_directory(&attempt.assignment);
+            stage_checkpoint(source, &directory, attempt.next_checkpoint)
+        };
+        let checkpoint = checkpoint.map(stage).transpose()?;
+        let mut result = attempt.counter.count(metrics, seconds, now());
+        result.checkpoint = checkpoint.map(|staged| attempt.note(staged).index);
+
+        while let Some(message) = self.link.try_receive()? {
+            self.hear(message);
+        }
+        let attempt = current(&mut self.attempt)?;
+        let waits = !attempt.credit.covers(&result);
+        self.link.send(FromWorker::Report {
+            attempt: attempt.assignment.attempt,
+            result,
+            checkpoint,
+            waits,
+        })?;
+        let reply = match waits {
+            true => self.await_answer()?,
+            false => Reply { save: false, next },
+        };
+        self.restart_clock();
+        Ok(reply)
+    }
+
+    /// A directory for a class trainable to save into.
+    pub fn staging(&mut self) -> Result<Staging, SessionError> {
+        let attempt = current(&mut self.attempt)?;
+        Ok(Staging::new(&trial_directory(&attempt.assignment))?)
+    }
+
+    /// Follows a reply with `save`. `None` if the trainable has nothing to save.
+    pub fn saved(&mut self, staging: Option<Staging>) -> Result<(), SessionError> {
+        let attempt = current(&mut self.attempt)?;
+        let finish = |staging: Staging| staging.finish(attempt.next_checkpoint);
+        let checkpoint = staging.map(finish).transpose()?;
+        self.link.send(FromWorker::Saved {
+            checkpoint: checkpoint.map(|staged| attempt.note(staged)),
+            attempt: attempt.assignment.attempt,
+        })?;
+        self.restart_clock();
+        Ok(())
+    }
+
+    /// Ends the attempt. One that was told to end and then `Completed` has obeyed.
+    pub fn finish(&mut self, finish: Finish) -> Result<(), SessionError> {
+        let finish = match finish {
+            Finish::Completed if self.is_ending() => Finish::Obeyed,
+            finish => finish,
+        };
+        let attempt = current(&mut self.attempt)?.assignment.attempt;
+        self.attempt = None;
+        Ok(self.link.send(FromWorker::Finished { attempt, finish })?)
+    }
+
+    /// Tells the user something, through the driver.
+    pub fn warn(&mut self, text: impl Into<String>) -> Result<(), SessionError> {
+        Ok(self.link.warn(text.into())?)
+    }
+
+    fn await_answer(&mut self) -> Result<Reply, Disconnected> {
+        loop {
+            let message = self.link.receive()?;
+            if let Some(reply) = self.hear(message) {
+                return Ok(reply);
+            }
+        }
+    }
+
+    /// Takes in a message during an attempt, and gives the reply if it is an answer.
+    fn hear(&mut self, message: ToWorker) -> Option<Reply> {
+        let ours = self.attempt.as_mut()?;
+        match message {
+            ToWorker::Answer { attempt, save, then } if attempt == ours.assignment.attempt => {
+                match then {
+                    Then::Continue(credit) => ours.credit = credit,
+                    Then::Pause => ours.next = Next::Pause,
+                    Then::Stop => ours.next = Next::Stop,
+                }
+                let next = ours.next;
+                return Some(Reply { save, next });
+            }
+            ToWorker::Recall { attempt } if attempt == ours.assignment.attempt => {
+                ours.credit = Credit::LockStep;
+            }
+            ToWorker::Answer { .. } | ToWorker::Recall { .. } => {}
+            ToWorker::Assign(_) | ToWorker::Retire => self.deferred.push_back(message),
+        }
+        None
+    }
+}
+
+fn now() -> Time {
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed();
+    since_epoch.unwrap_or_default().as_secs_f64()
+}
+
+fn check_limits(metrics: &Map) -> Result<(), SessionError> {
+    if let Some((key, _)) = metrics.iter().find(|(_, value)| value.depth() >= MAX_DEPTH) {
+        return Err(SessionError::Refused(format!(
+            "the result is nested more than {MAX_DEPTH} levels deep at {key:?}; flatten it, or \
+             save it in a checkpoint"
+        )));
+    }
+    let mut room = Room(MAX_RESULT_BYTES);
+    for (key, value) in metrics.iter() {
+        if serde_json::to_writer(&mut room, &(key, value)).is_err() {
+            return Err(SessionError::Refused(format!(
+                "the result passes the limit of {} MiB at {key:?}; save large values in a \
+                 checkpoint or in the trial's directory",
+                MAX_RESULT_BYTES >> 20
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Accepts so many bytes, and keeps none.
+struct Room(usize);
+
+impl io::Write for Room {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 = (self.0.checked_sub(bytes.len())).ok_or(io::ErrorKind::StorageFull)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
