@@ -4,10 +4,17 @@
 //! and on resume. Its other methods read, and answer with a [`Decision`] or with [`Actions`],
 //! which become records. What it cannot derive from results it journals as a note.
 
+mod asha;
+mod build;
+mod measure;
+mod phase;
+
 use std::sync::Arc;
 
 use tunery_search::Value;
 
+pub(crate) use self::measure::figure;
+pub(crate) use self::phase::new_result;
 use crate::credit::Credit;
 use crate::hooks::{HookResult, TrialEvent};
 use crate::ids::{CheckpointId, TrialId};
@@ -194,6 +201,11 @@ impl Scheduler for Fifo {
         _: &mut Actions,
     ) -> HookResult<Decision> {
         Ok(None)
+    }
+
+    fn review(&mut self, view: View, actions: &mut Actions) -> HookResult {
+        view.release_strays(actions);
+        Ok(())
     }
 
     fn credit(&self, _: &ExperimentState, _: &Trial) -> Credit {

@@ -1,5 +1,9 @@
 //! Stop criteria, for single trials and for the whole experiment.
 
+mod build;
+mod limits;
+mod plateau;
+
 use crate::credit::Credit;
 use crate::hooks::HookResult;
 use crate::ids::Time;

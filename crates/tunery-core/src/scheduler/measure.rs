@@ -1,0 +1,170 @@
+//! How schedulers read time and scores from results, and put them in words.
+
+use std::cmp::Ordering;
+
+use tunery_search::objective::rank_losses;
+use tunery_search::options::{OptionError, Options};
+use tunery_search::{Objective, Value};
+
+use super::Fidelity;
+use crate::ids::TrialId;
+use crate::record::{EndCause, Reason, Verdict};
+use crate::result::{TRAINING_ITERATION, TrialResult};
+
+#[derive(Clone, Debug)]
+pub(super) struct Measure {
+    pub time_attr: String,
+    /// At least one.
+    pub objectives: Vec<Objective>,
+}
+
+impl Measure {
+    pub fn read(
+        options: &mut Options,
+        default_time_attr: &str,
+        objectives: &[Objective],
+    ) -> Result<Self, OptionError> {
+        if objectives.is_empty() {
+            return Err(options.refuse(
+                "it needs a metric and a mode to rank trials by; give both to the scheduler or \
+                 to the experiment",
+            ));
+        }
+        let key = |value: &Value| {
+            value
+                .as_str()
+                .filter(|key| !key.is_empty())
+                .map(String::from)
+        };
+        let time_attr = options.read("time_attr", "a key of the results", key)?;
+        Ok(Self {
+            time_attr: time_attr.unwrap_or_else(|| default_time_attr.to_owned()),
+            objectives: objectives.to_vec(),
+        })
+    }
+
+    /// For schedulers that rank by one objective only.
+    pub fn single(self, options: &Options) -> Result<Self, OptionError> {
+        match self.objectives.len() {
+            1 => Ok(self),
+            count => Err(options.refuse(format!(
+                "it ranks trials by one metric, but there are {count}; give it a metric and a \
+                 mode of its own, or use ASHA"
+            ))),
+        }
+    }
+
+    pub fn time(&self, result: &TrialResult) -> Option<f64> {
+        result.number(&self.time_attr).filter(|time| !time.is_nan())
+    }
+
+    /// The loss of the first objective, if it was reported.
+    pub fn loss(&self, result: &TrialResult) -> Option<f64> {
+        let objective = &self.objectives[0];
+        let score = result.number(&objective.metric)?;
+        Some(objective.mode.loss(Some(score)))
+    }
+
+    /// The time and the loss, if the result has both.
+    pub fn point(&self, result: &TrialResult) -> Option<(f64, f64)> {
+        self.time(result).zip(self.loss(result))
+    }
+
+    /// A loss of the first objective, as the trial reported it.
+    pub fn score(&self, loss: f64) -> f64 {
+        self.objectives[0].mode.loss(Some(loss))
+    }
+
+    /// `step 4`, or `time_total_s 12.5`.
+    pub fn moment(&self, time: f64) -> String {
+        match self.time_attr.as_str() {
+            TRAINING_ITERATION => format!("step {}", figure(time)),
+            other => format!("{other} {}", figure(time)),
+        }
+    }
+
+    /// `<what> at step 4: 0.61, <bar> 0.48`, from two losses.
+    pub fn compared(&self, what: &str, time: f64, loss: f64, bar: (&str, f64)) -> Reason {
+        let (score, limit) = (self.score(loss), self.score(bar.1));
+        let (moment, figures) = (self.moment(time), (figure(score), figure(limit)));
+        let text = format!("{what} at {moment}: {}, {} {}", figures.0, bar.0, figures.1);
+        Reason::new(text)
+            .with("time", time)
+            .with("score", score)
+            .with(bar.0, limit)
+    }
+
+    /// `<what> at step 4: 0.61`.
+    pub fn scored(&self, what: &str, time: f64, loss: f64) -> Reason {
+        let (moment, score) = (self.moment(time), self.score(loss));
+        Reason::new(format!("{what} at {moment}: {}", figure(score)))
+            .with("time", time)
+            .with("score", score)
+    }
+
+    pub fn fully_trained(&self, scheduler: &str, time: f64, max_t: f64) -> Verdict {
+        let (moment, limit) = (self.moment(time), figure(max_t));
+        let text = format!("fully trained at {moment}: {scheduler} allows {limit}");
+        let reason = Reason::new(text).with("time", time).with("max_t", max_t);
+        Verdict::stop(EndCause::FullyTrained, reason)
+    }
+
+    pub fn fidelity(&self, prunes: bool, max_t: Option<f64>) -> Fidelity {
+        Fidelity {
+            time_attr: self.time_attr.clone(),
+            prunes,
+            max_t,
+        }
+    }
+}
+
+/// A trial and a number to order it by: lowest first, NaN last, and the older trial on a tie.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Ranked(pub f64, pub TrialId);
+
+impl Ord for Ranked {
+    fn cmp(&self, other: &Self) -> Ordering {
+        rank_losses(self.0, other.0).then(self.1.cmp(&other.1))
+    }
+}
+
+impl PartialOrd for Ranked {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Ranked {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Ranked {}
+
+/// The loss a `share` of the way from `low` to `high`. A finite end stands in for an infinite
+/// one, or a single diverged trial would switch pruning off.
+pub(super) fn between(low: f64, high: f64, share: f64) -> f64 {
+    if share == 0.0 || !high.is_finite() {
+        low
+    } else if low.is_finite() {
+        low + (high - low) * share
+    } else {
+        high
+    }
+}
+
+/// A number for people: whole ones exactly, others to five significant digits.
+pub(crate) fn figure(number: f64) -> String {
+    if number.is_nan() {
+        return "nan".into();
+    }
+    let rounded: f64 = format!("{number:.4e}").parse().unwrap_or(number);
+    if number.fract() == 0.0 && number.abs() < 1e15 {
+        format!("{}", number + 0.0)
+    } else if (1e-4..1e15).contains(&number.abs()) {
+        format!("{rounded}")
+    } else {
+        format!("{rounded:e}")
+    }
+}

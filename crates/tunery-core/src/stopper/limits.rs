@@ -1,0 +1,144 @@
+//! Stoppers with a fixed limit: on a result's values, on a trial's results, on the time spent.
+
+use std::collections::HashMap;
+
+use tunery_search::options::{OptionError, Options};
+use tunery_search::{Map, Value};
+
+use super::Stopper;
+use crate::credit::{Credit, Threshold};
+use crate::hooks::HookResult;
+use crate::ids::{Time, TrialId};
+use crate::record::{Reason, Record};
+use crate::result::TrialResult;
+use crate::scheduler::figure;
+use crate::state::{ExperimentState, Trial};
+
+/// A stop dict: a trial stops once any key is at least its value.
+pub(super) struct Thresholds(Vec<Threshold>);
+
+impl Thresholds {
+    pub fn read(limits: &Map) -> Result<Self, OptionError> {
+        let threshold = |(key, limit): (String, &Value)| match limit.as_f64() {
+            Some(value) if !value.is_nan() => Ok(Threshold { key, value }),
+            _ => Err(OptionError(format!(
+                "the stop criterion {key:?} must be a number, not {:?}; a trial stops once it \
+                 reports at least that much",
+                limit.to_string()
+            ))),
+        };
+        let thresholds = limits.flatten().into_iter().map(threshold);
+        thresholds.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl Stopper for Thresholds {
+    fn should_stop(
+        &mut self,
+        _: &ExperimentState,
+        _: &Trial,
+        result: &TrialResult,
+    ) -> HookResult<Option<Reason>> {
+        let reached = self.0.iter().find(|it| it.is_reached(result));
+        Ok(reached.and_then(|Threshold { key, value }| {
+            let found = result.number(key)?;
+            let (shown, limit) = (figure(found), figure(*value));
+            let text = format!("met the stop criterion: {key} is {shown}, limit {limit}");
+            Some(Reason::new(text).with("value", found).with("limit", *value))
+        }))
+    }
+
+    fn credit(&self, _: &Trial) -> Credit {
+        Credit::Until(self.0.clone())
+    }
+}
+
+/// Stops a trial at so many results, whatever iteration they state.
+pub(super) struct MaxIterations {
+    limit: u64,
+    /// For each trial, the length of its history when its latest attempt started.
+    kept_results: HashMap<TrialId, u64>,
+}
+
+impl MaxIterations {
+    pub fn read(options: &mut Options) -> Result<Self, OptionError> {
+        let limit = options.whole("max_iter", 0)?;
+        Ok(Self {
+            limit: limit.ok_or_else(|| options.invalid("max_iter", "a whole number"))?,
+            kept_results: HashMap::new(),
+        })
+    }
+
+    /// Counts through the one counter that a trial cannot overwrite, so that credit can too.
+    fn threshold(&self, trial: &Trial) -> Threshold {
+        let kept = self.kept_results.get(&trial.id).copied().unwrap_or(0);
+        Threshold {
+            key: "iterations_since_restore".into(),
+            value: self.limit.saturating_sub(kept) as f64,
+        }
+    }
+}
+
+impl Stopper for MaxIterations {
+    fn observe(&mut self, _: &ExperimentState, record: &Record) {
+        if let Record::AttemptStarted(started) = record
+            && started.attempt.number > 0
+        {
+            let trial = started.attempt.trial;
+            self.kept_results.insert(trial, started.kept_results);
+        }
+    }
+
+    fn should_stop(
+        &mut self,
+        _: &ExperimentState,
+        trial: &Trial,
+        result: &TrialResult,
+    ) -> HookResult<Option<Reason>> {
+        Ok(self.threshold(trial).is_reached(result).then(|| {
+            let text = format!("reached the limit of {} iterations", self.limit);
+            Reason::new(text).with("limit", self.limit)
+        }))
+    }
+
+    fn credit(&self, trial: &Trial) -> Credit {
+        Credit::Until(vec![self.threshold(trial)])
+    }
+}
+
+/// Stops the experiment after so many seconds, counted over all its runs.
+pub(super) struct Timeout(f64);
+
+impl Timeout {
+    pub fn read(options: &mut Options) -> Result<Self, OptionError> {
+        let seconds = options.non_negative("timeout")?;
+        let missing = || options.invalid("timeout", "a number of seconds");
+        seconds.map(Self).ok_or_else(missing)
+    }
+}
+
+impl Stopper for Timeout {
+    fn should_stop(
+        &mut self,
+        _: &ExperimentState,
+        _: &Trial,
+        _: &TrialResult,
+    ) -> HookResult<Option<Reason>> {
+        Ok(None)
+    }
+
+    fn should_stop_all(
+        &mut self,
+        state: &ExperimentState,
+        now: Time,
+    ) -> HookResult<Option<Reason>> {
+        Ok((state.elapsed(now) >= self.0).then(|| {
+            let text = format!("the time limit of {} s is up", figure(self.0));
+            Reason::new(text).with("limit", self.0)
+        }))
+    }
+
+    fn credit(&self, _: &Trial) -> Credit {
+        Credit::UNLIMITED
+    }
+}

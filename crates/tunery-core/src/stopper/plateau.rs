@@ -1,0 +1,214 @@
+//! Stoppers that wait for a metric to level off, within a trial or over the whole experiment.
+
+use std::collections::{HashMap, VecDeque};
+
+use tunery_search::Mode;
+use tunery_search::options::{OptionError, Options};
+
+use super::Stopper;
+use crate::credit::Credit;
+use crate::hooks::HookResult;
+use crate::ids::{Time, TrialId};
+use crate::record::{EndCause, Reason, Record};
+use crate::result::TrialResult;
+use crate::scheduler::{figure, new_result};
+use crate::state::{ExperimentState, Trial};
+
+const MODES: [(&str, Mode); 2] = [("min", Mode::Min), ("max", Mode::Max)];
+
+fn read_metric(options: &mut Options) -> Result<String, OptionError> {
+    let metric = options.text("metric")?.map(String::from);
+    metric.ok_or_else(|| options.invalid("metric", "a key of the results"))
+}
+
+/// The population's standard deviation: NaN if a value is not finite, which is no plateau.
+fn deviation(values: &[f64]) -> f64 {
+    let count = values.len() as f64;
+    let mean = values.iter().sum::<f64>() / count;
+    let squares = values.iter().map(|value| (value - mean).powi(2));
+    (squares.sum::<f64>() / count).sqrt()
+}
+
+/// A trial's latest values, and how many it has reported.
+#[derive(Default)]
+struct Recent {
+    values: VecDeque<f64>,
+    count: u64,
+}
+
+/// Stops a trial whose last few values hardly differ.
+pub(super) struct TrialPlateau {
+    metric: String,
+    std: f64,
+    num_results: usize,
+    grace_period: u64,
+    /// Only a trial that is better than this stops.
+    threshold: Option<(Mode, f64)>,
+    trials: HashMap<TrialId, Recent>,
+}
+
+impl TrialPlateau {
+    pub fn read(options: &mut Options) -> Result<Self, OptionError> {
+        let mode = options.one_of("mode", &MODES)?;
+        let threshold = options.number("metric_threshold")?;
+        if threshold.is_some() && mode.is_none() {
+            return Err(options.refuse(r#"metric_threshold needs a mode, "min" or "max""#));
+        }
+        Ok(Self {
+            metric: read_metric(options)?,
+            std: options.non_negative("std")?.unwrap_or(0.01),
+            num_results: options.whole("num_results", 1)?.unwrap_or(4) as usize,
+            grace_period: options.whole("grace_period", 0)?.unwrap_or(4),
+            threshold: mode.zip(threshold),
+            trials: HashMap::new(),
+        })
+    }
+
+    fn plateau(&self, trial: &Trial, result: &TrialResult) -> Option<Reason> {
+        let value = result.number(&self.metric)?;
+        let unseen = Recent::default();
+        let recent = self.trials.get(&trial.id).unwrap_or(&unseen);
+        // A resume asks again about the last result of a trial that has ended.
+        let newest = (!trial.is_ended()).then_some(value);
+        let count = recent.count + u64::from(newest.is_some());
+        let falls_short = |(mode, bar): (Mode, f64)| mode.rank(Some(value), Some(bar)).is_gt();
+        if count < self.grace_period.max(self.num_results as u64)
+            || self.threshold.is_some_and(falls_short)
+        {
+            return None;
+        }
+        let latest_first = recent.values.iter().copied().chain(newest).rev();
+        let deviation = deviation(&latest_first.take(self.num_results).collect::<Vec<_>>());
+        (deviation < self.std).then(|| {
+            let text = format!(
+                "{} levelled off at {}: its last {} values deviate by {}, limit {}",
+                self.metric,
+                figure(value),
+                self.num_results,
+                figure(deviation),
+                figure(self.std)
+            );
+            let reason = Reason::new(text).with("deviation", deviation);
+            reason.with("limit", self.std)
+        })
+    }
+}
+
+impl Stopper for TrialPlateau {
+    fn observe(&mut self, _: &ExperimentState, record: &Record) {
+        if let Record::TrialEnded { trial, ending } = record
+            && matches!(ending.cause, EndCause::Completed | EndCause::Pruned)
+        {
+            self.trials.remove(trial);
+        } else if let Some((trial, result)) = new_result(record)
+            && let Some(value) = result.number(&self.metric)
+        {
+            let recent = self.trials.entry(trial).or_default();
+            if recent.values.len() == self.num_results {
+                recent.values.pop_front();
+            }
+            recent.values.push_back(value);
+            recent.count += 1;
+        }
+    }
+
+    fn should_stop(
+        &mut self,
+        _: &ExperimentState,
+        trial: &Trial,
+        result: &TrialResult,
+    ) -> HookResult<Option<Reason>> {
+        Ok(self.plateau(trial, result))
+    }
+
+    fn credit(&self, trial: &Trial) -> Credit {
+        // A later attempt's count of results starts again, and could fall behind this stopper's.
+        if trial.attempts.len() > 1 {
+            return Credit::LockStep;
+        }
+        let first_verdict = self.grace_period.max(self.num_results as u64);
+        Credit::until("iterations_since_restore", first_verdict as f64)
+    }
+}
+
+/// Stops the experiment once the best values of all results hardly differ.
+pub(super) struct ExperimentPlateau {
+    metric: String,
+    mode: Mode,
+    std: f64,
+    top: usize,
+    patience: u64,
+    /// Best first.
+    best: Vec<f64>,
+    /// The results in a row that have found a plateau.
+    streak: u64,
+}
+
+impl ExperimentPlateau {
+    pub fn read(options: &mut Options) -> Result<Self, OptionError> {
+        Ok(Self {
+            metric: read_metric(options)?,
+            mode: options.one_of("mode", &MODES)?.unwrap_or(Mode::Min),
+            std: options.positive("std")?.unwrap_or(0.001),
+            top: options.whole("top", 2)?.unwrap_or(10) as usize,
+            patience: options.whole("patience", 0)?.unwrap_or(0),
+            best: Vec::new(),
+            streak: 0,
+        })
+    }
+
+    fn admit(&self, best: &mut Vec<f64>, value: f64) {
+        let place = best.partition_point(|other| self.mode.rank(Some(*other), Some(value)).is_le());
+        best.insert(place, value);
+        best.truncate(self.top);
+    }
+
+    fn streak_after(&self, best: &[f64]) -> u64 {
+        let is_level = best.len() == self.top && deviation(best) <= self.std;
+        if is_level { self.streak + 1 } else { 0 }
+    }
+
+    fn verdict(&self, best: &[f64], streak: u64) -> Option<Reason> {
+        (streak >= self.patience.max(1)).then(|| {
+            let deviation = deviation(best);
+            let text = format!(
+                "{} levelled off: its best {} values deviate by {}, limit {}",
+                self.metric,
+                self.top,
+                figure(deviation),
+                figure(self.std)
+            );
+            let reason = Reason::new(text).with("deviation", deviation);
+            reason.with("limit", self.std)
+        })
+    }
+}
+
+impl Stopper for ExperimentPlateau {
+    fn observe(&mut self, _: &ExperimentState, record: &Record) {
+        if let Some(value) = new_result(record).and_then(|(_, it)| it.number(&self.metric)) {
+            let mut best = std::mem::take(&mut self.best);
+            self.admit(&mut best, value);
+            self.streak = self.streak_after(&best);
+            self.best = best;
+        }
+    }
+
+    fn should_stop(
+        &mut self,
+        _: &ExperimentState,
+        trial: &Trial,
+        result: &TrialResult,
+    ) -> HookResult<Option<Reason>> {
+        let Some(value) = result.number(&self.metric).filter(|_| !trial.is_ended()) else {
+            return Ok(self.verdict(&self.best, self.streak));
+        };
+        let mut best = self.best.clone();
+        self.admit(&mut best, value);
+        Ok(self.verdict(&best, self.streak_after(&best)))
+    }
+
+    fn should_stop_all(&mut self, _: &ExperimentState, _: Time) -> HookResult<Option<Reason>> {
+        Ok(self.verdict(&self.best, self.streak))
+    }
+}
