@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tunery_search::{SearchError, Suggestion};
 
+use super::Lesson;
 use crate::ids::{CheckpointId, TrialId, WorkerId};
 use crate::protocol::{FromWorker, ToWorker, WorkerExit};
 use crate::record::{Transaction, WorkerHost};
@@ -91,6 +92,8 @@ pub enum Command {
         trial: TrialId,
         sample: u64,
     },
+    /// Tells the searcher what happened.
+    Teach(Lesson),
     Launch(Launch),
     Send {
         worker: WorkerId,

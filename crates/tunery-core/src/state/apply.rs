@@ -6,7 +6,7 @@ use super::{Attempt, Checkpoint, Counts, ExperimentState, Inheritance, Status, T
 use crate::ids::{AttemptId, CheckpointId, Time, TrialId};
 use crate::record::{
     AttemptEnd, AttemptStarted, EndCause, Ending, FORMAT_VERSION, Origin, Reassigned, Record,
-    Requeue, ResultRecord, RunStarted, TrialAdded,
+    Requeue, ResultRecord, RunStarted, TrialAdded, Verdict,
 };
 use crate::result::TrialResult;
 
@@ -54,10 +54,7 @@ impl ExperimentState {
             Record::SearchEnded { reason } => self.search_ended = Some(reason.clone()),
             Record::AttemptStarted(started) => self.start_attempt(at, started)?,
             Record::Result(result) => self.add_result(result)?,
-            Record::Decided { trial, verdict } => {
-                let trial = self.trial_mut(*trial)?;
-                trial.verdict = Some(Box::new((0, verdict.clone())));
-            }
+            Record::Decided { trial, verdict } => self.decide(*trial, verdict)?,
             Record::Reassigned(change) => self.reassign(change)?,
             Record::AttemptEnded { attempt, end } => self.end_attempt(at, *attempt, end)?,
             Record::TrialQueued { trial, why } => self.queue_trial(*trial, *why)?,
@@ -135,6 +132,7 @@ impl ExperimentState {
             self.created = at;
         } else {
             self.earlier_runs_s = self.elapsed(self.updated);
+            self.earlier_run_updated = self.updated;
         }
         self.runs += 1;
         self.run_started = at;
@@ -223,12 +221,6 @@ impl ExperimentState {
         });
         trial.last_result = restored;
         trial.position = started.kept_results;
-        for checkpoint in trial.checkpoints.iter_mut().rev() {
-            if checkpoint.position <= started.kept_results && !checkpoint.abandoned {
-                break;
-            }
-            checkpoint.abandoned = true;
-        }
         if let Some(heir) = &mut trial.inheritance
             && heir.position.is_none()
         {
@@ -252,6 +244,16 @@ impl ExperimentState {
             trial.verdict = Some(Box::new((trial.position, verdict.clone())));
         }
         self.results += 1;
+        Ok(())
+    }
+
+    fn decide(&mut self, id: TrialId, verdict: &Verdict) -> Applied {
+        let trial = self.trial_mut(id)?;
+        trial.verdict = Some(Box::new((0, verdict.clone())));
+        let waiting = matches!(trial.status, Status::Pending | Status::Paused(_));
+        if waiting && matches!(verdict, Verdict::Stop(_)) {
+            self.set_status(id, Status::Settling)?;
+        }
         Ok(())
     }
 
@@ -287,8 +289,16 @@ impl ExperimentState {
     }
 
     fn end_attempt(&mut self, at: Time, attempt: AttemptId, end: &AttemptEnd) -> Applied {
+        let (run_started, last_seen) = (self.run_started, self.earlier_run_updated);
         let trial = self.running_trial(attempt)?;
-        trial.attempts[attempt.number as usize].ended = Some((at, end.clone()));
+        let ended = &mut trial.attempts[attempt.number as usize];
+        // An attempt of a driver that crashed ended with that driver.
+        let at = if ended.started < run_started {
+            last_seen
+        } else {
+            at
+        };
+        ended.ended = Some((at, end.clone()));
         trial.failures += u32::from(matches!(end, AttemptEnd::Failed(_)));
         self.set_status(attempt.trial, Status::Settling).map(drop)
     }
@@ -345,7 +355,6 @@ impl ExperimentState {
             position: trial.position,
             bytes,
             committed: false,
-            abandoned: false,
         });
         Ok(())
     }

@@ -58,6 +58,7 @@ pub struct ExperimentState {
     heirs: BTreeMap<CheckpointId, u32>,
     default_resources: Arc<Resources>,
     earlier_runs_s: f64,
+    earlier_run_updated: Time,
 }
 
 impl ExperimentState {

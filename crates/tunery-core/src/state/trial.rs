@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tunery_search::Value;
 
 use crate::ids::{AttemptId, CheckpointId, Time, TrialId, WorkerId};
-use crate::record::{AttemptEnd, EndCause, Ending, Failure, Pause, Verdict, WorkerHost};
+use crate::record::{AttemptEnd, EndCause, Ending, Failure, Pause, Reason, Verdict, WorkerHost};
 use crate::resources::Resources;
 use crate::result::TrialResult;
 
@@ -64,8 +64,6 @@ pub struct Checkpoint {
     pub position: u64,
     pub bytes: u64,
     pub committed: bool,
-    /// The history was cut before it, so it is no place to go on from.
-    pub abandoned: bool,
 }
 
 /// A checkpoint that a scheduler assigned to a trial.
@@ -97,7 +95,8 @@ pub struct Trial {
     pub furthest: u64,
     /// The position of the last result that had a checkpoint, or was to get one.
     pub saved_position: u64,
-    /// A decision that is not carried out yet, and the position from which it holds.
+    /// A decision that is not carried out yet, and the position from which it holds: 0 for one
+    /// that no result of its own brought about.
     pub verdict: Option<Box<(u64, Verdict)>>,
     /// Oldest first.
     pub checkpoints: Vec<Checkpoint>,
@@ -151,13 +150,27 @@ impl Trial {
 
     /// Its newest checkpoint, which may still be on its way to the store.
     pub fn latest_checkpoint(&self) -> Option<&Checkpoint> {
-        self.checkpoints.iter().rfind(|it| !it.abandoned)
+        self.checkpoints.last()
     }
 
     pub fn latest_committed(&self) -> Option<&Checkpoint> {
-        self.checkpoints
-            .iter()
-            .rfind(|it| it.committed && !it.abandoned)
+        self.checkpoints.iter().rfind(|it| it.committed)
+    }
+
+    /// Whether it still has the last checkpoint that it wrote, or was told to write.
+    pub fn holds_last_save(&self) -> bool {
+        self.latest_checkpoint().map_or(0, |it| it.position) >= self.saved_position
+    }
+
+    /// How it ends, once it is `Settling`.
+    pub fn due_ending(&self) -> Ending {
+        match (self.verdict.as_deref(), self.failure()) {
+            (Some((0, Verdict::Stop(ending))), _) | (Some((_, Verdict::Stop(ending))), None) => {
+                ending.clone()
+            }
+            (_, Some(failure)) => Ending::new(EndCause::Failed, Reason::new(&failure.summary)),
+            (_, None) => Ending::new(EndCause::Completed, Reason::default()),
+        }
     }
 
     /// Where its next attempt starts: the checkpoint, and how many results stay in its history.

@@ -1,0 +1,213 @@
+//! Which of the reported capacity is in use, and whether a request could ever fit into it.
+
+use std::collections::BTreeMap;
+
+use crate::ids::NodeId;
+use crate::resources::{Amount, Bundle, Capacity, GPU, Placement, Resources, Strategy, quantity};
+
+/// More devices than any machine has; it bounds the table for an absurd `num_gpus`.
+const MOST_GPUS: f64 = 4096.0;
+
+/// What one worker holds until it has exited.
+#[derive(Clone, Debug)]
+pub(super) struct Grant {
+    node: Option<NodeId>,
+    total: Bundle,
+    gpus: Vec<(u32, Amount)>,
+}
+
+impl Grant {
+    pub fn placement(&self) -> Placement {
+        let mut gpus: Vec<_> = self.gpus.iter().map(|(device, _)| *device).collect();
+        gpus.sort_unstable();
+        gpus.dedup();
+        Placement {
+            node: self.node,
+            gpus,
+        }
+    }
+
+    /// A share of a cluster that does not have it to give yet.
+    pub fn overdraft(resources: &Resources) -> Self {
+        Self {
+            node: None,
+            total: resources.total(),
+            gpus: Vec::new(),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Account {
+    /// Empty once its node is gone.
+    capacity: Bundle,
+    used: Bundle,
+    gpus_used: BTreeMap<u32, Amount>,
+    workers: usize,
+}
+
+impl Account {
+    fn has_free(&self, total: &Bundle) -> bool {
+        total
+            .iter()
+            .all(|(name, it)| self.used.get(name).0 + it.0 <= self.capacity.get(name).0)
+    }
+
+    /// Fractions go to the fullest device that takes them, which keeps whole devices free.
+    fn pick_gpus(&self, resources: &Resources) -> Option<Vec<(u32, Amount)>> {
+        let devices = self.capacity.get(GPU).as_f64().ceil().min(MOST_GPUS) as u32;
+        let mut picked: Vec<(u32, Amount)> = Vec::new();
+        for bundle in &resources.bundles {
+            let mut wanted = bundle.get(GPU);
+            while wanted > Amount::ZERO {
+                let share = wanted.min(Amount::ONE);
+                let load = |device: &u32| {
+                    let ours = picked
+                        .iter()
+                        .filter(|(it, _)| it == device)
+                        .map(|(_, it)| it.0);
+                    ours.sum::<u128>() + self.gpus_used.get(device).map_or(0, |it| it.0)
+                };
+                let fitting = (0..devices)
+                    .rev()
+                    .filter(|it| load(it) + share.0 <= Amount::ONE.0);
+                picked.push((fitting.max_by_key(load)?, share));
+                wanted.0 -= share.0;
+            }
+        }
+        Some(picked)
+    }
+}
+
+/// One account per node, or one for the whole cluster (`None`) where the back end places workers.
+#[derive(Default)]
+pub(super) struct Ledger(BTreeMap<Option<NodeId>, Account>);
+
+impl Ledger {
+    pub fn set_capacity(&mut self, capacity: &Capacity) {
+        self.0.retain(|_, account| account.workers > 0);
+        self.0
+            .values_mut()
+            .for_each(|account| account.capacity = Bundle::default());
+        for node in &capacity.nodes {
+            let key = (!capacity.places_workers).then_some(node.id);
+            self.0.entry(key).or_default().capacity.add(&node.resources);
+        }
+    }
+
+    /// Room for a request, on the node with the fewest workers.
+    pub fn find(&self, resources: &Resources) -> Option<Grant> {
+        let total = resources.total();
+        let offers = self
+            .0
+            .iter()
+            .filter(|(_, account)| account.has_free(&total));
+        let offers = offers.filter_map(|(node, account)| {
+            let gpus = if node.is_some() {
+                account.pick_gpus(resources)?
+            } else {
+                Vec::new()
+            };
+            Some((account.workers, *node, gpus))
+        });
+        let (_, node, gpus) = offers.min_by_key(|(workers, ..)| *workers)?;
+        Some(Grant { node, total, gpus })
+    }
+
+    pub fn take(&mut self, grant: &Grant) {
+        let account = self.0.entry(grant.node).or_default();
+        account.workers += 1;
+        account.used.add(&grant.total);
+        for (device, share) in &grant.gpus {
+            account.gpus_used.entry(*device).or_default().0 += share.0;
+        }
+    }
+
+    pub fn release(&mut self, grant: &Grant) {
+        let account = self.0.entry(grant.node).or_default();
+        account.workers -= 1;
+        account.used.subtract(&grant.total);
+        for (device, share) in &grant.gpus {
+            account.gpus_used.entry(*device).or_default().0 -= share.0;
+        }
+    }
+}
+
+/// Why a request would not fit even if nothing else ran, and what to do about it.
+pub(super) fn shortfall(capacity: &Capacity, resources: &Resources) -> Option<String> {
+    let (nodes, bundles) = (&capacity.nodes, &resources.bundles);
+    if resources.strategy == Strategy::StrictSpread && bundles.len() > 1 {
+        let offered = if capacity.places_workers {
+            nodes.len()
+        } else {
+            1
+        };
+        if bundles.len() > offered {
+            return Some(format!(
+                "a trial needs {} nodes for its STRICT_SPREAD bundles, but can have {offered} \
+                 here; use another strategy or fewer bundles",
+                bundles.len()
+            ));
+        }
+    }
+    let total = resources.total();
+    if !capacity.places_workers {
+        let fits = |node: &crate::resources::Node| {
+            let idle = Account {
+                capacity: node.resources.clone(),
+                ..Account::default()
+            };
+            idle.has_free(&total) && idle.pick_gpus(resources).is_some()
+        };
+        return (!nodes.iter().any(fits)).then(|| too_large_for_a_node(capacity, &total));
+    }
+    let together = resources.strategy == Strategy::StrictPack;
+    let parts = if together {
+        std::slice::from_ref(&total)
+    } else {
+        bundles
+    };
+    let homeless = |part: &&Bundle| !nodes.iter().any(|node| node.resources.contains(part));
+    if let Some(part) = parts.iter().find(homeless) {
+        return Some(too_large_for_a_node(capacity, part));
+    }
+    let cluster = capacity.total();
+    excess(&total, "the cluster has", |name| cluster.get(name))
+}
+
+fn too_large_for_a_node(capacity: &Capacity, wanted: &Bundle) -> String {
+    let nodes = &capacity.nodes;
+    let single = nodes.len() == 1 && !capacity.places_workers;
+    let holder = if single {
+        "this machine has"
+    } else {
+        "no node has more than"
+    };
+    let most = |name: &str| {
+        nodes
+            .iter()
+            .map(|it| it.resources.get(name))
+            .max()
+            .unwrap_or_default()
+    };
+    excess(wanted, holder, most).unwrap_or_else(|| {
+        format!("a trial needs {wanted} on one node, but no node can give that; ask for less")
+    })
+}
+
+fn excess(wanted: &Bundle, holder: &str, offered: impl Fn(&str) -> Amount) -> Option<String> {
+    let (name, amount) = wanted
+        .iter()
+        .find(|(name, amount)| *amount > offered(name))?;
+    let key = if matches!(name, "CPU" | GPU) {
+        name.to_lowercase()
+    } else {
+        name.to_owned()
+    };
+    Some(format!(
+        "a trial needs {}, but {holder} {}; lower {key:?} in the trial's resources \
+         (with_resources), or set queue_trials to wait for a cluster to grow",
+        quantity(name, amount),
+        quantity(name, offered(name)),
+    ))
+}
