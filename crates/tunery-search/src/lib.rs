@@ -1,5 +1,8 @@
 //! Values, search spaces and searchers of the Tunery hyperparameter tuner. No I/O.
 
+pub mod gp;
+pub mod importance;
+#[allow(dead_code)]
 mod math;
 pub mod objective;
 pub mod options;

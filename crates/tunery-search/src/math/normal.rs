@@ -2,6 +2,10 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
+use rand::RngExt;
+
+use crate::random::Stream;
+
 const LN_SQRT_TAU: f64 = 0.918_938_533_204_672_8;
 
 pub fn ln_pdf(z: f64) -> f64 {
@@ -32,4 +36,40 @@ pub fn quantile(p: f64) -> f64 {
         z -= newton / (1.0 + 0.5 * z * newton);
     }
     z
+}
+
+pub fn draw(stream: &mut Stream) -> f64 {
+    stream.sample(rand_distr::StandardNormal)
+}
+
+/// The mass of the normal distribution with this mean and `sd` that lies between 0 and 1.
+pub fn mass_in_unit(mean: f64, sd: f64) -> f64 {
+    let beyond = |distance: f64| {
+        if distance > 6.0 * sd {
+            0.0
+        } else {
+            cdf(-distance / sd)
+        }
+    };
+    1.0 - beyond(mean) - beyond(1.0 - mean)
+}
+
+/// A quantile of that distribution, once it is truncated to the unit interval.
+pub fn quantile_in_unit(mean: f64, sd: f64, p: f64) -> f64 {
+    let (low, high) = (cdf(-mean / sd), cdf((1.0 - mean) / sd));
+    (mean + sd * quantile(low + p * (high - low))).clamp(0.0, 1.0)
+}
+
+/// The logarithm of `E[max(z - Z, 0)]` and its derivative. It stays accurate where the
+/// expectation itself underflows (Ament et al., 2023).
+pub fn ln_improvement(z: f64) -> (f64, f64) {
+    if z > -25.0 {
+        let below = cdf(z);
+        let improvement = pdf(z) + z * below;
+        return (libm::log(improvement), below / improvement);
+    }
+    let u = (z * z).recip();
+    let series = 1.0 - u * (3.0 - u * (15.0 - 105.0 * u));
+    let mills = 1.0 - u * (1.0 - u * (3.0 - 15.0 * u));
+    (ln_pdf(z) + libm::log(u * series), -z * mills / series)
 }

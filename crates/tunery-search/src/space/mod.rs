@@ -2,6 +2,7 @@
 
 mod distributions;
 mod numeric;
+mod parameters;
 mod points;
 pub(crate) mod sampling;
 mod validate;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use numeric::Numeric;
+pub(crate) use parameters::{Kind, Parameters, Point};
 
 use crate::value::{Object, Value};
 

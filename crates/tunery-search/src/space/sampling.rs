@@ -21,13 +21,12 @@ impl Space {
         route: &mut Vec<usize>,
         stream: &mut Stream,
     ) -> Value {
-        let child =
-            |index: usize, inner: &Self, route: &mut Vec<usize>, stream: &mut Stream| {
-                route.push(index);
-                let value = inner.sample_with(picks, route, stream);
-                route.pop();
-                value
-            };
+        let child = |index: usize, inner: &Self, route: &mut Vec<usize>, stream: &mut Stream| {
+            route.push(index);
+            let value = inner.sample_with(picks, route, stream);
+            route.pop();
+            value
+        };
         match self {
             Self::Choice(options) | Self::Grid(options) if !options.is_empty() => {
                 let picked = picks

@@ -1,0 +1,321 @@
+//! A space as a flat list of parameters, which is how models see it.
+
+use std::collections::HashSet;
+
+use rand::RngExt;
+
+use super::sampling::entry;
+use super::{Numeric, Space};
+use crate::random::Stream;
+use crate::value::Value;
+
+/// One coordinate per parameter: a position from 0 to 1 for a number, an index for a category,
+/// and NaN for a parameter of an option that was not chosen.
+pub(crate) type Point = Vec<f64>;
+
+/// The parameters of a space. A choice comes before the parameters of its options.
+pub(crate) struct Parameters {
+    space: Space,
+    root: Node,
+    list: Vec<Parameter>,
+    has_computed: bool,
+}
+
+pub(crate) struct Parameter {
+    /// The `/`-joined key. Parameters of different options may share one.
+    pub name: String,
+    pub kind: Kind,
+    /// The choice and the option of it that this parameter belongs to.
+    pub condition: Option<(usize, usize)>,
+}
+
+pub(crate) enum Kind {
+    /// A numeric distribution, or a choice of numbers in ascending order.
+    Number(Numeric),
+    Category(usize),
+}
+
+/// The space's tree, with the index of each parameter.
+enum Node {
+    Fixed,
+    Number(usize),
+    /// Each distinct option, with its index in the space. A lone one needs no parameter.
+    Choice(Option<usize>, Vec<(usize, Node)>),
+    Container(Vec<Node>),
+}
+
+impl Kind {
+    /// The coordinate for a uniform draw from 0 to 1.
+    pub fn at(&self, unit: f64) -> f64 {
+        match self {
+            Self::Number(_) => unit,
+            Self::Category(count) => (unit * *count as f64).floor().min(*count as f64 - 1.0),
+        }
+    }
+
+    pub fn count(&self) -> Option<u64> {
+        match self {
+            Self::Number(numeric) => numeric.count(),
+            Self::Category(count) => Some(*count as u64),
+        }
+    }
+
+    /// The coordinate of the value at `index`, which is below [`Self::count`].
+    pub fn nth(&self, index: u64) -> f64 {
+        match self {
+            Self::Number(numeric) => numeric.position(numeric.nth(index).as_f64().unwrap_or(0.0)),
+            Self::Category(_) => index as f64,
+        }
+    }
+}
+
+impl Parameters {
+    /// A grid counts as a choice.
+    pub fn new(space: &Space) -> Self {
+        let mut parameters = Self {
+            space: space.clone(),
+            root: Node::Fixed,
+            list: Vec::new(),
+            has_computed: false,
+        };
+        parameters.root = parameters.add(space, "", None);
+        parameters
+    }
+
+    fn add(&mut self, space: &Space, name: &str, condition: Option<(usize, usize)>) -> Node {
+        let push = |list: &mut Vec<Parameter>, kind| {
+            list.push(Parameter {
+                name: name.into(),
+                kind,
+                condition,
+            });
+            list.len() - 1
+        };
+        let separator = if name.is_empty() { "" } else { "/" };
+        match space {
+            Space::Map(entries) => {
+                let add = |(key, inner): &(Value, Space)| {
+                    self.add(inner, &format!("{name}{separator}{key}"), condition)
+                };
+                Node::Container(entries.iter().map(add).collect())
+            }
+            Space::List(items) | Space::Tuple(items) => {
+                let add =
+                    |(index, item)| self.add(item, &format!("{name}{separator}{index}"), condition);
+                Node::Container(items.iter().enumerate().map(add).collect())
+            }
+            Space::Choice(options) | Space::Grid(options) => {
+                let (distinct, kind) = arrange(options);
+                let own = (distinct.len() > 1).then(|| push(&mut self.list, kind));
+                let add = |(place, index): (usize, usize)| {
+                    let condition = own.map(|own| (own, place)).or(condition);
+                    (index, self.add(&options[index], name, condition))
+                };
+                Node::Choice(own, distinct.into_iter().enumerate().map(add).collect())
+            }
+            _ => {
+                self.has_computed |= matches!(space, Space::Computed(_));
+                match Numeric::new(space).filter(|numeric| numeric.count() != Some(1)) {
+                    Some(numeric) => Node::Number(push(&mut self.list, Kind::Number(numeric))),
+                    None => Node::Fixed,
+                }
+            }
+        }
+    }
+
+    pub fn list(&self) -> &[Parameter] {
+        &self.list
+    }
+
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    /// Whether equal points can make different configs, through a `sample_from`.
+    pub fn has_computed(&self) -> bool {
+        self.has_computed
+    }
+
+    /// Whether the choices before the parameter `index` make it a part of this point.
+    pub fn is_active(&self, index: usize, point: &[f64]) -> bool {
+        self.list[index]
+            .condition
+            .is_none_or(|(choice, option)| point[choice] == option as f64)
+    }
+
+    /// Makes `point` the one point of its config: steps are snapped to, inactive parameters are
+    /// blanked, and blank active ones are filled from a number between 0 and 1.
+    pub fn settle(&self, point: &mut [f64], mut fill: impl FnMut(usize) -> f64) {
+        for (index, parameter) in self.list.iter().enumerate() {
+            if !self.is_active(index, point) {
+                point[index] = f64::NAN;
+                continue;
+            }
+            if point[index].is_nan() {
+                point[index] = parameter.kind.at(fill(index));
+            }
+            if let Kind::Number(numeric) = &parameter.kind {
+                let (from, to) = numeric.cell(point[index].clamp(0.0, 1.0));
+                point[index] = 0.5 * (from + to);
+            }
+        }
+    }
+
+    /// The point for one number from 0 to 1 per parameter.
+    pub fn at(&self, unit: impl FnMut(usize) -> f64) -> Point {
+        let mut point = vec![f64::NAN; self.len()];
+        self.settle(&mut point, unit);
+        point
+    }
+
+    pub fn draw(&self, stream: &mut Stream) -> Point {
+        self.at(|_| stream.random())
+    }
+
+    /// Every point in turn, or `None` if there is no end to them.
+    pub fn all(&self) -> Option<impl Iterator<Item = Point>> {
+        let counts: Vec<u64> = self
+            .list
+            .iter()
+            .map(|parameter| parameter.kind.count())
+            .collect::<Option<_>>()?;
+        let mut next = Some(vec![0; self.len()]);
+        Some(std::iter::from_fn(move || {
+            let mut digits = next.take()?;
+            let coordinates = self
+                .list
+                .iter()
+                .zip(&digits)
+                .map(|(parameter, digit)| parameter.kind.nth(*digit));
+            let mut point: Point = coordinates.collect();
+            self.settle(&mut point, |_| 0.0);
+            let turns =
+                |index: &usize| !point[*index].is_nan() && digits[*index] + 1 < counts[*index];
+            if let Some(index) = (0..self.len()).rfind(turns) {
+                digits[index] += 1;
+                digits[index + 1..].fill(0);
+                next = Some(digits);
+            }
+            Some(point)
+        }))
+    }
+
+    /// The config of a settled point.
+    pub fn decode(&self, point: &[f64]) -> Value {
+        self.decode_node(&self.space, &self.root, point)
+    }
+
+    fn decode_node(&self, space: &Space, node: &Node, point: &[f64]) -> Value {
+        match (space, node) {
+            (_, Node::Container(children)) => {
+                space.assemble(|index, inner| self.decode_node(inner, &children[index], point))
+            }
+            (Space::Choice(options) | Space::Grid(options), Node::Choice(own, distinct)) => {
+                let place = own.map_or(0.0, |own| match self.list[own].kind {
+                    Kind::Number(_) => point[own] * distinct.len() as f64,
+                    Kind::Category(_) => point[own],
+                });
+                let (index, inner) = &distinct[(place as usize).min(distinct.len() - 1)];
+                self.decode_node(&options[*index], inner, point)
+            }
+            (_, Node::Number(own)) => match &self.list[*own].kind {
+                Kind::Number(numeric) => numeric.value(point[*own]),
+                Kind::Category(_) => Value::Null,
+            },
+            _ => match Numeric::new(space) {
+                Some(lone) => lone.nth(0),
+                None => space.assemble(|_, _| Value::Null),
+            },
+        }
+    }
+
+    /// The point of a config, or the name of a parameter that it lacks or has outside the space.
+    /// Constants and further keys do not matter, except to tell the options of a choice apart.
+    pub fn encode(&self, config: &Value) -> Result<Point, &str> {
+        let mut point = vec![f64::NAN; self.len()];
+        self.encode_node(&self.space, &self.root, config, &mut point);
+        let mut indices = 0..self.len();
+        match indices.find(|index| point[*index].is_nan() && self.is_active(*index, &point)) {
+            Some(index) => Err(&self.list[index].name),
+            None => Ok(point),
+        }
+    }
+
+    fn encode_node(&self, space: &Space, node: &Node, value: &Value, point: &mut [f64]) {
+        match (space, node, value) {
+            (Space::Map(entries), Node::Container(children), _) => {
+                for ((key, inner), child) in entries.iter().zip(children) {
+                    if let Some(value) = entry(value, key) {
+                        self.encode_node(inner, child, value, point);
+                    }
+                }
+            }
+            (
+                Space::List(items) | Space::Tuple(items),
+                Node::Container(children),
+                Value::List(values) | Value::Tuple(values),
+            ) => {
+                for ((item, child), value) in items.iter().zip(children).zip(values) {
+                    self.encode_node(item, child, value, point);
+                }
+            }
+            (Space::Choice(options) | Space::Grid(options), Node::Choice(own, distinct), _) => {
+                let find = |test: &dyn Fn(&Space) -> bool| {
+                    distinct
+                        .iter()
+                        .position(|(index, _)| test(&options[*index]))
+                };
+                let place =
+                    find(&|option| matches!(option, Space::Constant(same) if same == value))
+                        .or_else(|| find(&|option| option.contains(value)))
+                        .or(own.is_none().then_some(0));
+                let Some((place, (index, inner))) =
+                    place.and_then(|place| Some((place, distinct.get(place)?)))
+                else {
+                    return;
+                };
+                if let Some(own) = *own {
+                    point[own] = self.list[own].kind.nth(place as u64);
+                }
+                self.encode_node(&options[*index], inner, value, point);
+            }
+            (_, Node::Number(own), _) => {
+                if let (Kind::Number(numeric), Some(x)) = (&self.list[*own].kind, value.as_f64())
+                    && numeric.contains(value)
+                {
+                    point[*own] = numeric.position(x);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The indices of the distinct options and their kind. Three numbers or more have an order.
+fn arrange(options: &[Space]) -> (Vec<usize>, Kind) {
+    let mut seen = HashSet::new();
+    let is_first = |index: &usize| seen.insert(serde_json::to_string(&options[*index]).ok());
+    let mut distinct: Vec<usize> = (0..options.len()).filter(is_first).collect();
+    let number = |index: &usize| match &options[*index] {
+        Space::Constant(value @ (Value::Int(_) | Value::Float(_))) => value.as_f64(),
+        _ => None,
+    };
+    let is_ordered = distinct.len() > 2 && distinct.iter().all(|index| number(index).is_some());
+    let places = Space::randint(0, distinct.len() as i64)
+        .ok()
+        .filter(|_| is_ordered);
+    match places.as_ref().and_then(Numeric::new) {
+        Some(places) => {
+            distinct.sort_by(|a, b| {
+                number(a)
+                    .unwrap_or(0.0)
+                    .total_cmp(&number(b).unwrap_or(0.0))
+            });
+            (distinct, Kind::Number(places))
+        }
+        None => {
+            let kind = Kind::Category(distinct.len());
+            (distinct, kind)
+        }
+    }
+}
