@@ -85,6 +85,12 @@ impl ResultCounter {
         Self { start, now: start }
     }
 
+    /// Goes on from a later point of the same attempt.
+    #[must_use]
+    pub fn at(self, now: Progress) -> Self {
+        Self { now, ..self }
+    }
+
     pub fn progress(&self) -> Progress {
         self.now
     }

@@ -45,7 +45,10 @@ mod tests {
 
     #[test]
     fn an_ancestors_limit_binds() {
-        let files = [("job/memory.max", "1000\n"), ("job/step/memory.max", "max\n")];
+        let files = [
+            ("job/memory.max", "1000\n"),
+            ("job/step/memory.max", "max\n"),
+        ];
         assert_eq!(limit("0::/job/step\n", &files), Some(1000));
         assert_eq!(limit("0::/other\n", &files), None);
     }

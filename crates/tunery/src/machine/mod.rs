@@ -144,9 +144,15 @@ pub fn ip_address() -> String {
             let mut next = interfaces;
             while let (None, Some(interface)) = (found, next.as_ref()) {
                 let state = interface.ifa_flags as i32 & (libc::IFF_UP | libc::IFF_LOOPBACK);
-                let family = interface.ifa_addr.as_ref().map(|it| i32::from(it.sa_family));
+                let family = interface
+                    .ifa_addr
+                    .as_ref()
+                    .map(|it| i32::from(it.sa_family));
                 if state == libc::IFF_UP && family == Some(libc::AF_INET) {
-                    let address = interface.ifa_addr.cast::<libc::sockaddr_in>().read_unaligned();
+                    let address = interface
+                        .ifa_addr
+                        .cast::<libc::sockaddr_in>()
+                        .read_unaligned();
                     found = Some(Ipv4Addr::from(u32::from_be(address.sin_addr.s_addr)));
                 }
                 next = interface.ifa_next;

@@ -9,7 +9,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Pid, setpgid};
 
 use super::server::{Driver, Fork, Woken};
-use super::signals::Signals;
+use super::signals::{Held, Signals};
 use super::socket::{receive_with_files, send_with_files};
 use super::tree::{adopt_orphans, end_tree, reap};
 use super::{FILES_VARIABLE, Files, Notice, Order, Program, Task};
@@ -55,11 +55,17 @@ impl Keeper {
             let started = match (self.take_files(), task) {
                 (Err(error), _) => Err(error),
                 (Ok(files), Task::Run(program)) => spawn(&program, files),
-                (Ok(files), Task::Fork { environment }) => match fork() {
-                    Ok(None) => return enter(&environment, files).map(Some),
-                    Ok(Some(pid)) => Ok(pid),
-                    Err(error) => Err(error),
-                },
+                (Ok(files), Task::Fork { environment }) => {
+                    // Or a TERM for the child could be caught by the handler that it inherits.
+                    let _held = Held::all();
+                    match fork().transpose() {
+                        Some(forked) => forked,
+                        None => {
+                            drop(signals);
+                            return enter(&environment, files).map(Some);
+                        }
+                    }
+                }
             };
             let notice = match started {
                 Ok(pid) => {

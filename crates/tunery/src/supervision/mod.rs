@@ -32,6 +32,7 @@ pub use ending::{describe_status, file_tail, output_tail, worker_exit};
 pub use server::{Fork, Server, fork};
 pub(crate) use socket::{SEND_FLAGS, socket_pair};
 pub use supervisor::{Process, StartError, Supervisor};
+pub(crate) use tree::{GRACE, end_tree, reap};
 pub use tree::{adopt_orphans, end_descendants};
 
 /// Tells a started program the numbers of its extra files.
@@ -85,10 +86,16 @@ enum Order {
 /// What a keeper tells the driver.
 #[derive(Serialize, Deserialize)]
 enum Notice {
-    Started { pid: u32 },
-    NotStarted { problem: String },
+    Started {
+        pid: u32,
+    },
+    NotStarted {
+        problem: String,
+    },
     /// The process's wait status, once its whole tree is gone.
-    Ended { status: i32 },
+    Ended {
+        status: i32,
+    },
 }
 
 /// The extra files of a program that a keeper started. Call it once, before starting any thread.

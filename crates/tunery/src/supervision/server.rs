@@ -84,7 +84,9 @@ impl Server {
                     let mut sockets = Vec::new();
                     let received = receive_with_files(&self.control, &mut [0], &mut sockets);
                     is_wanted = matches!(received, Ok(1));
-                    let Some(socket) = sockets.pop() else { continue };
+                    let Some(socket) = sockets.pop() else {
+                        continue;
+                    };
                     match fork() {
                         Ok(Some(pid)) => keepers.extend(Pid::from_raw(pid as i32)),
                         Ok(None) => return Ok(Some(Keeper::new(socket, self.driver))),

@@ -70,3 +70,25 @@ impl Drop for Signals {
         }
     }
 }
+
+/// Keeps signals pending until it is dropped.
+pub struct Held(libc::sigset_t);
+
+impl Held {
+    pub fn all() -> Self {
+        // SAFETY: all zeros is a valid set, and the calls only fill or read the sets.
+        unsafe {
+            let [mut all, mut earlier]: [libc::sigset_t; 2] = std::mem::zeroed();
+            libc::sigfillset(&mut all);
+            libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut earlier);
+            Self(earlier)
+        }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        // SAFETY: it is the mask that `pthread_sigmask` gave.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
+    }
+}

@@ -17,7 +17,7 @@ use super::ending::describe_status;
 use super::socket::{send_with_files, socket_pair};
 use super::tree::GRACE;
 use super::{Files, Notice, Order, Program, Task};
-use crate::wire::{Decoder, Kind, encode};
+use crate::wire::{Decoder, Kind, OwnedSocket, encode};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(1);
 
@@ -109,7 +109,7 @@ impl Supervisor {
             tokio::time::sleep(RETRY_PAUSE).await;
         }
         Ok(KeeperLink {
-            socket: AsyncFd::with_interest(ours, Interest::READABLE)?,
+            socket: ours.watched(Interest::READABLE)?,
             decoder: Decoder::default(),
         })
     }

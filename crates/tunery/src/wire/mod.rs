@@ -6,7 +6,12 @@
 mod frame;
 mod outbox;
 
+use std::io;
+use std::os::fd::AsRawFd;
+
 use serde::{Deserialize, Serialize};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 use tunery_core::record::WorkerHost;
 
 pub use frame::{Decoder, Frame, Kind, MAX_FRAME_BYTES, encode};
@@ -27,6 +32,20 @@ pub enum WireError {
     )]
     Version(String),
 }
+
+/// A socket that stays open, as the same descriptor, for as long as this value lives.
+pub(crate) trait OwnedSocket: AsRawFd + Sized {
+    /// Has the runtime watch it for one interest alone. Its own socket types watch for both, and
+    /// an interest in writing wakes the runtime at the peer's every read.
+    fn watched(self, interest: Interest) -> io::Result<AsyncFd<Self>> {
+        // SAFETY: it owns its descriptor.
+        Ok(unsafe { AsyncFd::register_with_interest(self, interest) }?)
+    }
+}
+
+impl OwnedSocket for std::os::fd::OwnedFd {}
+impl OwnedSocket for std::sync::Arc<std::os::fd::OwnedFd> {}
+impl OwnedSocket for std::os::unix::net::UnixStream {}
 
 /// How a worker introduces itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,10 +8,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rustix::io::Errno;
 use serde::Serialize;
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::runtime::Handle;
 
-use super::{Kind, WireError, encode};
+use super::{Kind, OwnedSocket, WireError, encode};
 use crate::supervision::SEND_FLAGS;
 
 /// Writes on the caller's thread. Only what the socket has no room for is left to a task.
@@ -65,10 +64,9 @@ impl Outbox {
         Ok(())
     }
 
-    /// Watches a descriptor of its own, since a lasting interest in writing would wake the
-    /// runtime at the peer's every read.
+    /// It watches a descriptor of its own, and only for as long as there is a backlog.
     async fn write_later(self) -> io::Result<()> {
-        let watched = AsyncFd::with_interest(self.socket.try_clone()?, Interest::WRITABLE)?;
+        let watched = self.socket.try_clone()?.watched(Interest::WRITABLE)?;
         let write = |_: &OwnedFd| self.write(&mut self.backlog());
         watched.async_io(Interest::WRITABLE, write).await
     }

@@ -85,7 +85,9 @@ impl SocketLink {
             match self.decoder.fill(read) {
                 Ok(0) => return Err(Disconnected::closed()),
                 Ok(_) => {}
-                Err(error) if Errno::from_io_error(&error) == Some(Errno::AGAIN) => return Ok(None),
+                Err(error) if Errno::from_io_error(&error) == Some(Errno::AGAIN) => {
+                    return Ok(None);
+                }
                 Err(error) => return Err(Disconnected(error.to_string())),
             }
         }
@@ -161,7 +163,11 @@ impl Link for MemoryLink {
     }
 
     fn try_receive(&mut self) -> Result<Option<ToWorker>, Disconnected> {
-        match self.early.pop_front().map_or_else(|| self.inbox.try_recv(), Ok) {
+        match self
+            .early
+            .pop_front()
+            .map_or_else(|| self.inbox.try_recv(), Ok)
+        {
             Ok(message) => Ok(Some(message)),
             Err(TryRecvError::Empty) => Ok(None),
             Err(TryRecvError::Disconnected) => Err(Disconnected::closed()),

@@ -3,6 +3,7 @@
 mod link;
 mod session;
 
+use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use tunery_core::protocol::Assignment;
 
 pub use link::{Disconnected, Link, MemoryLink, SocketLink};
-pub use session::{MAX_RESULT_BYTES, Next, Reply, Session, SessionError};
+pub use session::{MAX_RESULT_BYTES, Next, Reply, Session, SessionError, now};
 
 use crate::supervision::{Fork, Server};
 use crate::wire::Hello;
@@ -23,6 +24,27 @@ pub fn trial_directory(assignment: &Assignment) -> PathBuf {
 pub fn restore_directory(assignment: &Assignment) -> Option<PathBuf> {
     let restore = assignment.restore.as_ref()?;
     Some(Path::new(&assignment.experiment_directory).join(&restore.directory))
+}
+
+/// Opens the files for the trial's standard output and error, and makes its directory.
+pub fn open_output(assignment: &Assignment) -> io::Result<[File; 2]> {
+    let directory = trial_directory(assignment);
+    let open = |name: &String| {
+        let path = directory.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(&directory))
+            .and_then(|()| File::options().append(true).create(true).open(&path))
+            .map_err(|error| {
+                let problem = format!("{} cannot be opened: {error}", path.display());
+                io::Error::new(error.kind(), problem)
+            })
+    };
+    let names = &assignment.output;
+    let stdout = open(&names.stdout)?;
+    let stderr = match names.stderr == names.stdout {
+        true => stdout.try_clone()?,
+        false => open(&names.stderr)?,
+    };
+    Ok([stdout, stderr])
 }
 
 /// Makes this process the server of a local launcher, and returns in each worker that it forks.

@@ -2,12 +2,12 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use tunery_core::credit::Credit;
-use tunery_core::ids::Time;
+use tunery_core::ids::{CheckpointId, Time};
 use tunery_core::protocol::{Assignment, Finish, FromWorker, Staged, Then, ToWorker};
 use tunery_core::result::{Progress, ResultCounter};
 use tunery_search::Map;
@@ -119,6 +119,14 @@ impl<L: Link> Session<L> {
         progress.unwrap_or_default()
     }
 
+    /// The directory of the last checkpoint that the attempt has made.
+    pub fn latest_checkpoint(&self) -> Option<PathBuf> {
+        let attempt = self.attempt.as_ref()?;
+        let has_saved = attempt.next_checkpoint > attempt.assignment.next_checkpoint;
+        let name = has_saved.then(|| CheckpointId::directory_name(attempt.next_checkpoint - 1))?;
+        Some(trial_directory(&attempt.assignment).join(name))
+    }
+
     /// Whether the attempt has been told to end.
     pub fn is_ending(&self) -> bool {
         (self.attempt.as_ref()).is_some_and(|attempt| attempt.next != Next::Continue)
@@ -134,7 +142,11 @@ impl<L: Link> Session<L> {
 
     /// Reports a result, with a private copy of the `checkpoint` directory. Once the attempt has
     /// been told to end, reports are discarded and get that answer again.
-    pub fn report(&mut self, metrics: Map, checkpoint: Option<&Path>) -> Result<Reply, SessionError> {
+    pub fn report(
+        &mut self,
+        metrics: Map,
+        checkpoint: Option<&Path>,
+    ) -> Result<Reply, SessionError> {
         let attempt = current(&mut self.attempt)?;
         let (seconds, next) = (attempt.since.elapsed().as_secs_f64(), attempt.next);
         if next != Next::Continue {
@@ -166,6 +178,14 @@ impl<L: Link> Session<L> {
         };
         self.restart_clock();
         Ok(reply)
+    }
+
+    /// Reports what a trainable has returned. With nothing left to do, it has nothing to pause.
+    pub fn report_last(&mut self, metrics: Map) -> Result<(), SessionError> {
+        if !self.is_ending() && self.report(metrics, None)?.next == Next::Pause {
+            current(&mut self.attempt)?.next = Next::Continue;
+        }
+        Ok(())
     }
 
     /// A directory for a class trainable to save into.
@@ -216,7 +236,11 @@ impl<L: Link> Session<L> {
     fn hear(&mut self, message: ToWorker) -> Option<Reply> {
         let ours = self.attempt.as_mut()?;
         match message {
-            ToWorker::Answer { attempt, save, then } if attempt == ours.assignment.attempt => {
+            ToWorker::Answer {
+                attempt,
+                save,
+                then,
+            } if attempt == ours.assignment.attempt => {
                 match then {
                     Then::Continue(credit) => ours.credit = credit,
                     Then::Pause => ours.next = Next::Pause,
@@ -235,7 +259,7 @@ impl<L: Link> Session<L> {
     }
 }
 
-fn now() -> Time {
+pub fn now() -> Time {
     let since_epoch = SystemTime::UNIX_EPOCH.elapsed();
     since_epoch.unwrap_or_default().as_secs_f64()
 }

@@ -120,7 +120,12 @@ impl LocalLauncher {
         }
         .map(|file| file.try_clone_to_owned());
         let mut extra = vec![socket];
-        extra.extend(self.payload.as_deref().map(OwnedFd::try_clone).transpose()?);
+        extra.extend(
+            self.payload
+                .as_deref()
+                .map(OwnedFd::try_clone)
+                .transpose()?,
+        );
         Ok(Files {
             stdio: [stdin?, stdout?, stderr?],
             extra,

@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering;
 
 use rustix::net::{RecvFlags, Shutdown};
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::sync::oneshot;
 use tunery_core::controller::LauncherEvent;
 use tunery_core::ids::WorkerId;
@@ -18,7 +17,7 @@ use tunery_core::record::Failure;
 use super::{Shared, not_started};
 use crate::launcher::CONGESTION_PAUSE;
 use crate::supervision::{Process, StartError, file_tail, output_tail, worker_exit};
-use crate::wire::{Decoder, Hello, Kind, WireError};
+use crate::wire::{Decoder, Hello, Kind, OwnedSocket, WireError};
 
 pub(super) struct Watch {
     worker: WorkerId,
@@ -102,7 +101,7 @@ impl Watch {
     }
 
     async fn read_until_closed(&mut self) -> io::Result<()> {
-        let socket = AsyncFd::with_interest(self.socket.clone(), Interest::READABLE)?;
+        let socket = self.socket.clone().watched(Interest::READABLE)?;
         loop {
             let mut readiness = socket.readable().await?;
             while self.shared.events.is_congested()

@@ -1,0 +1,93 @@
+//! Launchers, made in Python and handed to the runner.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::fd::{BorrowedFd, RawFd};
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use tunery::launcher::local::{LocalLauncher, LocalOptions};
+use tunery::machine::{Machine, Overrides};
+use tunery::supervision::Program;
+
+/// CPUs, GPUs and custom resources.
+type Counts = (Option<f64>, Option<f64>, BTreeMap<String, f64>);
+
+/// Holds a launcher until a runner takes it.
+#[pyclass(frozen, module = "tunery._native")]
+pub struct Launcher(Mutex<Option<Box<dyn tunery::launcher::Launcher>>>);
+
+impl Launcher {
+    pub fn new(launcher: impl tunery::launcher::Launcher + 'static) -> Self {
+        Self(Mutex::new(Some(Box::new(launcher))))
+    }
+
+    pub fn take(&self) -> PyResult<Box<dyn tunery::launcher::Launcher>> {
+        let launcher = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        launcher.ok_or_else(|| PyRuntimeError::new_err("a launcher serves only one run"))
+    }
+}
+
+#[pymethods]
+impl Launcher {
+    #[staticmethod]
+    #[pyo3(signature = (*, server, spawn, environment, directory, overrides, payload, terminal))]
+    #[allow(clippy::too_many_arguments)]
+    fn local(
+        py: Python<'_>,
+        server: Vec<OsString>,
+        spawn: Option<Vec<OsString>>,
+        environment: Vec<(String, String)>,
+        directory: PathBuf,
+        overrides: Counts,
+        payload: RawFd,
+        terminal: bool,
+    ) -> PyResult<Self> {
+        let program = |words: Vec<OsString>| {
+            let mut words = words.into_iter();
+            Program {
+                path: words.next().unwrap_or_default(),
+                arguments: words.collect(),
+                environment: environment.clone(),
+                directory: Some(directory.clone()),
+            }
+        };
+        // SAFETY: the caller holds the file open during this call.
+        let payload = unsafe { BorrowedFd::borrow_raw(payload) }.try_clone_to_owned()?;
+        Ok(Self::new(LocalLauncher::new(LocalOptions {
+            server: program(server),
+            spawn: spawn.map(program),
+            machine: detect(py, overrides)?,
+            payload: Some(payload),
+            terminal,
+        })))
+    }
+}
+
+fn detect(py: Python<'_>, (cpus, gpus, resources): Counts) -> PyResult<Machine> {
+    let overrides = Overrides {
+        cpus,
+        gpus,
+        resources,
+    };
+    py.detach(|| tunery::machine::detect(&overrides))
+        .map_err(|error| PyValueError::new_err(error.to_string()))
+}
+
+#[pyfunction]
+fn local_capacity(py: Python<'_>, overrides: Counts) -> PyResult<BTreeMap<String, f64>> {
+    Ok(crate::worker::amounts(&detect(py, overrides)?.resources))
+}
+
+#[pyfunction]
+fn ip_address() -> String {
+    tunery::machine::ip_address()
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Launcher>()?;
+    module.add_function(wrap_pyfunction!(local_capacity, module)?)?;
+    module.add_function(wrap_pyfunction!(ip_address, module)?)
+}

@@ -1,0 +1,95 @@
+//! The interpreter as a fork server, and the C library's side of a worker's output.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{IntoRawFd, RawFd};
+use std::sync::{Mutex, PoisonError};
+
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::ffi;
+use pyo3::prelude::*;
+use tunery::supervision::{self, Server};
+
+use super::session::WorkerSession;
+
+#[pyclass(frozen, module = "tunery._native")]
+pub struct ForkServer {
+    server: Mutex<Option<Server>>,
+    /// It stays open in every worker.
+    #[pyo3(get)]
+    payload: RawFd,
+}
+
+#[pymethods]
+impl ForkServer {
+    #[new]
+    fn new() -> PyResult<Self> {
+        let mut server = Server::accept()?;
+        let payload = server.shared.pop();
+        let payload = payload.ok_or_else(|| PyRuntimeError::new_err("no payload was sent"))?;
+        Ok(Self {
+            server: Mutex::new(Some(server)),
+            payload: payload.into_raw_fd(),
+        })
+    }
+
+    /// Returns in each worker.
+    fn serve(&self, py: Python<'_>) -> PyResult<WorkerSession> {
+        let server = self
+            .server
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
+        let server = server.ok_or_else(|| PyRuntimeError::new_err("it has already served"))?;
+        let files = mirroring_environment(py, || server.serve(&mut || fork(py)))?;
+        Ok(WorkerSession::new(tunery::worker::connect(files)?.0))
+    }
+}
+
+/// What `os.fork` does.
+fn fork(_attached: Python<'_>) -> io::Result<Option<u32>> {
+    // SAFETY: this is the main thread, it is attached, and the calls come in the documented order.
+    unsafe {
+        ffi::PyOS_BeforeFork();
+        let forked = supervision::fork();
+        match forked {
+            Ok(None) => ffi::PyOS_AfterFork_Child(),
+            _ => ffi::PyOS_AfterFork_Parent(),
+        }
+        forked
+    }
+}
+
+/// Brings `os.environ`, which is a copy, up to date with what `change` does to the environment.
+pub fn mirroring_environment<T>(py: Python<'_>, change: impl FnOnce() -> T) -> PyResult<T> {
+    let mut before: HashMap<OsString, OsString> = std::env::vars_os().collect();
+    let environ = py.import("os")?.getattr("environ")?;
+    let outcome = change();
+    for (name, value) in std::env::vars_os() {
+        if before.remove(&name).as_ref() != Some(&value) {
+            environ.set_item(name, value)?;
+        }
+    }
+    for name in before.into_keys() {
+        environ.call_method1("pop", (name, py.None()))?;
+    }
+    Ok(outcome)
+}
+
+/// So that what native code prints shows at once, and is not lost in a crash.
+#[pyfunction]
+pub fn buffer_c_output_by_line() {
+    unsafe extern "C" {
+        #[cfg_attr(target_vendor = "apple", link_name = "__stdoutp")]
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: the C library owns the stream, and allocates its buffer.
+    unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
+}
+
+#[pyfunction]
+pub fn flush_c_output() {
+    // SAFETY: a null stream stands for all of them.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+}

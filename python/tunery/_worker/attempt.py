@@ -1,0 +1,58 @@
+"""One assignment, as the code inside the trial sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tunery import _native
+
+
+class Attempt:
+    """A `RunningTrial`."""
+
+    def __init__(
+        self,
+        session: _native.WorkerSession,
+        assignment: _native.Assignment,
+        initial_checkpoint: str | None,
+    ) -> None:
+        self.assignment = assignment
+        self.trial_dir = assignment.trial_dir
+        # Set while the trial's function runs.
+        self.on_report: Callable[[Mapping[str, Any], str | None], None] | None = None
+        self._session = session
+        self._initial_checkpoint = initial_checkpoint
+
+    @property
+    def trial_id(self) -> str:
+        return self.assignment.trial_id
+
+    @property
+    def trial_name(self) -> str:
+        return self.assignment.trial_name
+
+    @property
+    def experiment_name(self) -> str:
+        return self.assignment.experiment_name
+
+    @property
+    def restore_dir(self) -> str | None:
+        own = self._session.latest_checkpoint() or self.assignment.restore_dir
+        return own or self._initial_checkpoint
+
+    @property
+    def bundles(self) -> list[dict[str, float]]:
+        return self.assignment.bundles
+
+    @property
+    def strategy(self) -> str:
+        return self.assignment.strategy
+
+    def report(self, metrics: Mapping[str, Any], checkpoint: str | None) -> None:
+        if self.on_report is None:
+            raise RuntimeError(
+                "tune.report() works only while a function trainable runs; a Trainable "
+                "returns its result from step(), and saves in save_checkpoint()"
+            )
+        self.on_report(metrics, checkpoint)

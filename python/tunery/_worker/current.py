@@ -1,0 +1,30 @@
+"""The trial that this process is running."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+
+class RunningTrial(Protocol):
+    @property
+    def trial_id(self) -> str: ...
+    @property
+    def trial_name(self) -> str: ...
+    @property
+    def experiment_name(self) -> str: ...
+    @property
+    def trial_dir(self) -> str: ...
+    @property
+    def restore_dir(self) -> str | None:
+        """The location of its latest checkpoint."""
+
+    @property
+    def bundles(self) -> list[dict[str, float]]: ...
+    @property
+    def strategy(self) -> str: ...
+    def report(self, metrics: Mapping[str, Any], checkpoint: str | None) -> None:
+        """`checkpoint` is a local directory. Raises `SystemExit` to end the trial."""
+
+
+trial: RunningTrial | None = None

@@ -1,0 +1,98 @@
+"""Runs a function trainable."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import closing
+from types import GeneratorType
+from typing import Any
+
+from tunery import _native
+from tunery._worker.attempt import Attempt
+from tunery.tune.result import DEFAULT_METRIC
+from tunery.tune.trainable._wrap import DerivedFunction
+
+# Hardly anything else uses it, and by default it does nothing.
+_END_SIGNAL = signal.SIGURG
+
+
+class FunctionRunner:
+    def __init__(self, function: Any, session: _native.WorkerSession) -> None:
+        self._function = function
+        self._session = session
+        self._main_thread = threading.get_ident()
+        self._can_interrupt = False
+        signal.signal(_END_SIGNAL, self._end_main_thread)
+
+    def run(self, attempt: Attempt, config: Any) -> bool:
+        function, parameters = self._function, {}
+        if isinstance(function, DerivedFunction):
+            function, parameters = function.function, function.load_parameters()
+        streams = sys.stdout, sys.stderr
+        attempt.on_report, self._can_interrupt = self._report, True
+        self._session.restart_clock()
+        try:
+            self._report_all(function(config, **parameters))
+        finally:
+            self._can_interrupt = False
+            attempt.on_report = _refuse_late_report
+            # A stream that the trial put in their place may lead to its own directory.
+            sys.stdout, sys.stderr = streams
+        return True
+
+    def close(self) -> None:
+        """A function leaves nothing to clean up."""
+
+    def _report_all(self, output: Any) -> None:
+        if isinstance(output, GeneratorType):
+            with closing(output):
+                output = self._report_yielded(output)
+        if output is not None:
+            self._session.report_last(_as_result(output, "return"))
+
+    def _report_yielded(self, generator: Any) -> Any:
+        while True:
+            try:
+                value = next(generator)
+            except StopIteration as end:
+                return end.value
+            if value is not None:
+                self._report(_as_result(value, "yield"), None)
+
+    def _report(self, metrics: Mapping[str, Any], checkpoint: str | None) -> None:
+        if self._session.report(metrics, checkpoint)[1] == "continue":
+            return
+        if threading.get_ident() == self._main_thread:
+            self._can_interrupt = False
+        else:
+            # The exception ends only this thread, and the main one may never report.
+            signal.pthread_kill(self._main_thread, _END_SIGNAL)
+        raise SystemExit(0)
+
+    def _end_main_thread(self, *_: object) -> None:
+        if self._can_interrupt and self._session.is_ending():
+            self._can_interrupt = False
+            raise SystemExit(0)
+
+
+def _refuse_late_report(metrics: Mapping[str, Any], checkpoint: str | None) -> None:
+    """Ends a thread that has outlived its trial."""
+    raise SystemExit(0)
+
+
+def _as_result(value: Any, verb: str) -> Mapping[str, Any]:
+    if isinstance(value, Mapping):
+        return value
+    try:
+        if hasattr(type(value), "__float__"):
+            plain = value.item() if hasattr(value, "item") else value
+            return {DEFAULT_METRIC: plain if isinstance(plain, int) else float(plain)}
+    except (TypeError, ValueError, RuntimeError):
+        pass
+    raise TypeError(
+        f"a trainable must {verb} a dict of metrics, one number or nothing, not "
+        f'{type(value).__name__}; {verb} something like {{"loss": 0.3}}'
+    )

@@ -1,0 +1,79 @@
+"""The entry points of a fork server and of a spawned worker."""
+
+from __future__ import annotations
+
+import atexit
+import faulthandler
+import gc
+import io
+import linecache
+import os
+import signal
+import sys
+import time
+from typing import NoReturn
+
+from tunery import _native
+from tunery._worker import preload
+from tunery._worker.payload import Header, Payload
+from tunery._worker.worker import Worker, flush_output
+
+_CHILD_GRACE_S = 2
+_EXIT_HANDLERS_S = 30
+
+
+def serve() -> NoReturn:
+    """The server stays inside `server.serve()`; each of its workers comes out."""
+    gc.disable()
+    server = _native.ForkServer()
+    payload = Payload(server.payload)
+    _prepare(payload.header)
+    preload.import_all(payload.header.preload)
+    # A collection would write to every object, and so copy the pages that forks share.
+    gc.freeze()
+    flush_output()
+    session = server.serve()
+    gc.enable()
+    preload.reseed()
+    _work(session, payload)
+
+
+def work() -> NoReturn:
+    session, descriptor = _native.WorkerSession.inherit()
+    payload = Payload(descriptor)
+    _prepare(payload.header)
+    _work(session, payload)
+
+
+def _prepare(header: Header) -> None:
+    sys.argv[:] = header.argv
+    linecache.cache.update(header.sources)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(line_buffering=True, errors="backslashreplace")
+    _native.buffer_c_output_by_line()
+    faulthandler.enable()
+    # A signal to the whole job is an interruption, not an exception of the trial's.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def _work(session: _native.WorkerSession, payload: Payload) -> NoReturn:
+    Worker(session, payload).run()
+    _exit()
+
+
+def _exit() -> NoReturn:
+    """Runs exit handlers, but waits for no thread or process that a trial has left."""
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(_EXIT_HANDLERS_S)
+    if multiprocessing := sys.modules.get("multiprocessing"):
+        children = multiprocessing.active_children()
+        deadline = time.monotonic() + _CHILD_GRACE_S
+        for child in children:
+            child.terminate()
+        for child in children:
+            child.join(max(0.0, deadline - time.monotonic()))
+            child.kill()
+    atexit._run_exitfuncs()
+    flush_output()
+    os._exit(0)

@@ -1,0 +1,180 @@
+"""Writes a payload, in the driver."""
+
+from __future__ import annotations
+
+import io
+import linecache
+import mmap
+import os
+import pickle
+import sys
+from contextlib import ExitStack
+from types import FunctionType, ModuleType
+from typing import IO, Any
+
+import cloudpickle
+
+from tunery._worker.payload import (
+    OFFSET_BYTES,
+    Header,
+    Parameter,
+    Section,
+    mapped_parameter,
+)
+
+_SMALL_BUFFER_BYTES = 1 << 14
+_BUFFER_ALIGNMENT = 64
+
+
+class UnpicklableError(TypeError):
+    """Something that a trial needs cannot be sent to its worker."""
+
+
+def nameless_file() -> IO[bytes]:
+    """A file that goes with its last user, however that ends."""
+    if sys.platform == "linux" and hasattr(os, "memfd_create"):
+        return open(os.memfd_create("tunery-payload"), "w+b")
+    import tempfile
+
+    return tempfile.TemporaryFile()
+
+
+class Packer:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.sources: dict[str, Any] = {}
+        self.has_script_names = False
+
+    def add(self, value: Any, what: str) -> Section:
+        stream = io.BytesIO()
+        with ExitStack() as undo:
+            pickler = _Pickler(stream, self, undo)
+            try:
+                pickler.dump(value)
+                pickler.dump(dict(pickler.script_names))
+            except UnpicklableError:
+                raise
+            except Exception as error:
+                raise UnpicklableError(_explain(value, what, error)) from error
+        self.has_script_names |= bool(pickler.script_names)
+        offset = self._write(stream.getbuffer(), mmap.ALLOCATIONGRANULARITY)
+        buffers = []
+        for buffer in pickler.buffers:
+            start = self._write(buffer, _BUFFER_ALIGNMENT) - offset
+            buffers.append((start, start + buffer.nbytes))
+        return Section(offset, self._file.tell() - offset, stream.tell(), buffers)
+
+    def finish(self, header: Header) -> None:
+        offset = self._write(memoryview(pickle.dumps(header)), 1)
+        self._file.write(offset.to_bytes(OFFSET_BYTES, "little"))
+        self._file.flush()
+
+    def _write(self, data: memoryview, alignment: int) -> int:
+        self._file.write(bytes(-self._file.tell() % alignment))
+        offset = self._file.tell()
+        self._file.write(data)
+        return offset
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, stream: IO[bytes], packer: Packer, undo: ExitStack) -> None:
+        super().__init__(stream, protocol=5, buffer_callback=self._stays_inline)
+        self._packer = packer
+        self._undo = undo
+        self._seen_modules = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+        self.buffers: list[memoryview] = []
+        self.script_names: dict[str, Any] = {}
+
+    def _stays_inline(self, buffer: pickle.PickleBuffer) -> bool:
+        raw = buffer.raw()
+        if raw.nbytes >= _SMALL_BUFFER_BYTES:
+            self.buffers.append(raw)
+        return raw.nbytes < _SMALL_BUFFER_BYTES
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is Parameter:
+            what = f"the value of {value.name!r} in with_parameters"
+            return mapped_parameter, (self._packer.add(value.get(), what),)
+        if isinstance(value, ModuleType):
+            self._carry_if_unimportable(value.__name__)
+        elif isinstance(value, FunctionType | type):
+            self._note_definition(value)
+        elif (array := _tensor_as_array(value)) is not None:
+            return sys.modules["torch"].from_numpy, (array,)
+        return super().reducer_override(value)
+
+    def _note_definition(self, value: FunctionType | type) -> None:
+        self._carry_if_unimportable(value.__module__)
+        if vars(sys.modules["__main__"]).get(value.__qualname__) is value:
+            self.script_names[value.__qualname__] = value
+        if isinstance(value, FunctionType):
+            filename = value.__code__.co_filename
+            if filename in linecache.cache and not os.path.exists(filename):
+                lines = linecache.getlines(filename)
+                self._packer.sources[filename] = (0, None, lines, filename)
+
+    def _carry_if_unimportable(self, name: str) -> None:
+        """A module that was loaded from a file off `sys.path` travels by value."""
+        if name in self._seen_modules:
+            return
+        self._seen_modules.add(name)
+        module = sys.modules.get(name)
+        is_source = str(getattr(module, "__file__", "")).endswith(".py")
+        if is_source and not _can_be_found(name.partition(".")[0]):
+            cloudpickle.register_pickle_by_value(module)
+            self._undo.callback(cloudpickle.unregister_pickle_by_value, module)
+
+
+def _can_be_found(package: str) -> bool:
+    finders = (it for it in sys.meta_path if hasattr(it, "find_spec"))
+    return any(finder.find_spec(package, None) for finder in finders)
+
+
+def _tensor_as_array(value: Any) -> Any:
+    """PyTorch copies a tensor into its pickle, whereas an array can be mapped."""
+    if type(value) is not getattr(sys.modules.get("torch"), "Tensor", None):
+        return None
+    try:
+        return value.numpy() if value.is_contiguous() and not vars(value) else None
+    except (TypeError, RuntimeError):
+        return None
+
+
+def _explain(value: Any, what: str, error: Exception) -> str:
+    culprit = _unpicklable_variable(value, set())
+    return (
+        f"{what} cannot be pickled for the workers: {error}"
+        + (f" (it uses `{culprit}`)" if culprit else "")
+        + ". Create that object inside the trial, or pass what is needed to create it"
+    )
+
+
+def _unpicklable_variable(value: Any, seen: set[int]) -> str | None:
+    """The name of the innermost global, enclosed variable or attribute at fault."""
+    seen.add(id(value))
+    for name, part in _parts(value).items():
+        try:
+            if id(part) not in seen:
+                cloudpickle.dumps(part)
+        except Exception:
+            return _unpicklable_variable(part, seen) or name
+    return None
+
+
+def _parts(value: Any) -> dict[str, Any]:
+    import functools
+    import inspect
+
+    if isinstance(value, FunctionType):
+        try:
+            used = inspect.getclosurevars(value)
+        except ValueError:
+            return {}
+        return {**used.globals, **used.nonlocals}
+    if isinstance(value, functools.partial):
+        return {"func": value.func, **value.keywords}
+    attributes = getattr(value, "__dict__", {})
+    parts = {key: it for key, it in attributes.items() if not key.startswith("_abc")}
+    if isinstance(value, type):
+        parts.update({base.__name__: base for base in value.__bases__})
+    return parts

@@ -1,0 +1,109 @@
+"""The file that tells workers what to run. The driver writes it once; workers map it.
+
+It holds sections, each a pickle and its large buffers, and ends with a `Header` and
+that header's offset.
+"""
+
+from __future__ import annotations
+
+import io
+import mmap
+import os
+import pickle
+from typing import Any, NamedTuple
+
+from tunery._worker import script_names
+
+OFFSET_BYTES = 8
+
+
+class Section(NamedTuple):
+    offset: int
+    size: int
+    pickle_size: int
+    # The start and end of each, from the section's offset.
+    buffers: list[tuple[int, int]]
+
+
+class Header(NamedTuple):
+    trainable: Section
+    objects: Section
+    # The modules that a fork server imports.
+    preload: list[str]
+    argv: list[str]
+    # Entries of `linecache` for code that is in no file, such as a notebook's cells.
+    sources: dict[str, Any]
+    chdir_to_trial_dir: bool
+    debug: bool
+    export_formats: list[str]
+    initial_checkpoint: str | None
+
+
+class Payload:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        # All workers share the descriptor's position, so none may use it.
+        with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as whole:
+            start = int.from_bytes(whole[-OFFSET_BYTES:], "little")
+            self.header: Header = pickle.loads(whole[start:-OFFSET_BYTES])
+
+    def load(self, section: Section) -> Any:
+        """A fresh copy. Its arrays share memory with other workers' until written to."""
+        if section.buffers or section.size > 1 << 20:
+            mapped = mmap.mmap(
+                self._descriptor,
+                section.size,
+                offset=section.offset,
+                access=mmap.ACCESS_COPY,
+            )
+            view = memoryview(mapped)
+        else:
+            view = memoryview(os.pread(self._descriptor, section.size, section.offset))
+        unpickler = _Unpickler(
+            io.BytesIO(view[: section.pickle_size]),
+            buffers=[view[start:end] for start, end in section.buffers],
+        )
+        unpickler.payload = self
+        value = unpickler.load()
+        script_names.define(unpickler.load())
+        return value
+
+
+class Parameter:
+    """A value of `with_parameters`. In a payload it is a section of its own."""
+
+    def __init__(self, name: str, value: Any) -> None:
+        self.name = name
+        self._value = value
+
+    def get(self) -> Any:
+        return self._value
+
+
+class _MappedParameter:
+    """Each trial loads the value anew, so a reused worker carries no change over."""
+
+    def __init__(self, payload: Payload, section: Section) -> None:
+        self._payload = payload
+        self._section = section
+
+    def get(self) -> Any:
+        return self._payload.load(self._section)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parameter, ("", self.get())
+
+
+def mapped_parameter(section: Section) -> Any:
+    """A name for pickles to call, which `Payload.load` binds to its payload."""
+    raise pickle.UnpicklingError("a parameter can be loaded only from its payload")
+
+
+class _Unpickler(pickle.Unpickler):
+    payload: Payload
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module == __name__ and name == mapped_parameter.__name__:
+            payload = self.payload
+            return lambda section: _MappedParameter(payload, section)
+        return super().find_class(module, name)

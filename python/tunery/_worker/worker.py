@@ -1,0 +1,124 @@
+"""A worker's loop: it enters each assignment's trial, runs it and says how it ended."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+
+import cloudpickle
+
+from tunery import _native
+from tunery._worker import current
+from tunery._worker.attempt import Attempt
+from tunery._worker.classes import ClassRunner
+from tunery._worker.failures import failure_of
+from tunery._worker.functions import FunctionRunner
+from tunery._worker.payload import Payload
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        with suppress(Exception):
+            stream.flush()  # type: ignore[union-attr]
+    _native.flush_c_output()
+
+
+class Worker:
+    def __init__(self, session: _native.WorkerSession, payload: Payload) -> None:
+        self._session = session
+        self._payload = payload
+        self._header = payload.header
+        self._pid = os.getpid()
+        self._launch_dir = os.getcwd()
+        self._runner: FunctionRunner | ClassRunner | None = None
+        self._objects: object = None
+        self._has_explained_breakpoints = False
+        if not self._header.debug and not os.environ.get("PYTHONBREAKPOINT"):
+            sys.breakpointhook = self._explain_breakpoint
+
+    def run(self) -> None:
+        last = None
+        while assignment := self._session.next_assignment():
+            attempt = Attempt(self._session, assignment, self._header.initial_checkpoint)
+            if not self._run(attempt, last):
+                return
+            last = attempt
+        if self._runner:
+            self._runner.close()
+
+    def _run(self, attempt: Attempt, last: Attempt | None) -> bool:
+        """Whether the worker can take another assignment."""
+        failure, has_run = None, True
+        try:
+            has_run = self._train(attempt)
+        except BaseException as error:
+            self._leave_if_forked(error)
+            moved_from = self._launch_dir if self._header.chdir_to_trial_dir else None
+            failure = failure_of(error, moved_from, self._session.is_ending())
+        self._leave_if_forked(None)
+        if not has_run and last:
+            # The instance is still its last trial's, and cleans up there.
+            with suppress(OSError):
+                self._enter(last)
+                self._move_to(last)
+        goes_on = has_run and not failure and attempt.assignment.reusable
+        if self._runner and not goes_on:
+            self._runner.close()
+        flush_output()
+        try:
+            if failure:
+                failure.write(attempt.assignment)
+                self._session.fail(failure.summary, failure.details, failure.pickled)
+            else:
+                self._session.finish(reset_refused=not has_run)
+        except SystemExit:
+            return False
+        return goes_on
+
+    def _train(self, attempt: Attempt) -> bool:
+        self._enter(attempt)
+        if self._runner is None:
+            # Still in the launch directory, which a module may read as it is imported.
+            self._objects = self._payload.load(self._header.objects)
+            trainable = self._payload.load(self._header.trainable)
+            self._runner = (
+                ClassRunner(trainable, self._session, self._header.export_formats)
+                if isinstance(trainable, type)
+                else FunctionRunner(trainable, self._session)
+            )
+        config = attempt.assignment.config(self._objects)
+        attempt.assignment.write_file("params.pkl", cloudpickle.dumps(config))
+        self._move_to(attempt)
+        return self._runner.run(attempt, config)
+
+    def _enter(self, attempt: Attempt) -> None:
+        current.trial = attempt
+        attempt.assignment.enter(capture_output=not self._header.debug)
+
+    def _move_to(self, attempt: Attempt) -> None:
+        moves = self._header.chdir_to_trial_dir
+        os.chdir(attempt.trial_dir if moves else self._launch_dir)
+
+    def _leave_if_forked(self, error: BaseException | None) -> None:
+        """A child that the trial forked must not go on as a second worker."""
+        if os.getpid() == self._pid:
+            return
+        code = error.code if isinstance(error, SystemExit) else error and 1
+        if error and not isinstance(error, SystemExit):
+            sys.excepthook(type(error), error, error.__traceback__)
+        flush_output()
+        os._exit(code if isinstance(code, int) else int(code is not None))
+
+    def _explain_breakpoint(self, *args: object, **kwargs: object) -> None:
+        if self._has_explained_breakpoints:
+            return
+        self._has_explained_breakpoints = True
+        caller = sys._getframe(1)
+        message = (
+            f"breakpoint() at {caller.f_code.co_filename}:{caller.f_lineno} was skipped, "
+            "since trials have no terminal; run with TuneConfig(debug=True) to get a prompt"
+        )
+        print(message, file=sys.stderr)
+        if os.getpid() == self._pid:
+            self._session.warn(message)
