@@ -1,1 +1,28 @@
-//! The journal, checkpoints and per-trial files of Tunery.
+//! The journal, checkpoints and per-trial files of Tunery, on a disk or in an object store.
+//!
+//! [`Store`] is an experiment's one writer, and [`Experiment`] reads it. `docs/format.md` describes
+//! what is stored.
+
+mod bucket;
+mod checkpoint;
+mod disk;
+mod error;
+mod experiment;
+mod files;
+pub mod journal;
+mod lease;
+mod location;
+mod place;
+mod requests;
+mod threads;
+mod views;
+mod writer;
+
+pub use bucket::use_python;
+pub use checkpoint::staging::{Staging, stage_checkpoint};
+pub use error::StoreError;
+pub use experiment::Experiment;
+pub use files::{download, read_blob, read_file, write_file};
+pub use location::Location;
+pub use place::METADATA_DIRECTORY;
+pub use writer::{Store, WriterContext};

@@ -1,0 +1,192 @@
+//! Builds a client from a URI's options and the environment; the URI wins.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3Key, resolve_bucket_region};
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::{ClientConfigKey, ClientOptions, RetryConfig};
+
+use super::aws_profile::{Profile, ProfileCredentials};
+use super::connection::{self, Client};
+use crate::error::{Result, StoreError};
+use crate::location::{Remote, Service};
+
+/// The connection has time-outs and retries of its own, so the client's are out of its way.
+const TIME_OUT: (ClientConfigKey, &str) = (ClientConfigKey::Timeout, "1h");
+
+fn no_retries() -> RetryConfig {
+    RetryConfig {
+        max_retries: 0,
+        ..RetryConfig::default()
+    }
+}
+
+pub(super) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+type Built = (Arc<dyn Client>, Option<Arc<ProfileCredentials>>);
+
+pub(super) fn build(remote: &Remote) -> Result<Built> {
+    let unusable = |error| {
+        let bucket = &remote.bucket;
+        StoreError::Invalid(format!("cannot use the bucket {bucket:?}: {error}"))
+    };
+    Ok(match remote.service {
+        Service::S3 => {
+            let (builder, profile) = s3(remote)?;
+            (Arc::new(builder.build().map_err(unusable)?), profile)
+        }
+        Service::Google => (Arc::new(google(remote)?.build().map_err(unusable)?), None),
+        Service::Azure => (Arc::new(azure(remote)?.build().map_err(unusable)?), None),
+    })
+}
+
+/// The URL of a server that the user named, in the URI or `elsewhere`.
+fn endpoint(remote: &Remote, elsewhere: Option<String>) -> Result<Option<String>> {
+    let named = remote.option("endpoint_override").map(String::from);
+    let Some(mut url) = named.or(elsewhere) else {
+        return Ok(None);
+    };
+    if !url.contains("://") {
+        url = format!("{}://{url}", remote.option("scheme").unwrap_or("https"));
+    }
+    let parsed = reqwest::Url::parse(&url).ok();
+    match parsed.filter(|it| matches!(it.scheme(), "http" | "https")) {
+        Some(parsed) => Ok(Some(parsed.as_str().trim_end_matches('/').into())),
+        None => Err(StoreError::Invalid(format!(
+            "the endpoint {url:?} is not an address; write host:port, or an http:// or https:// URL"
+        ))),
+    }
+}
+
+fn s3(remote: &Remote) -> Result<(AmazonS3Builder, Option<Arc<ProfileCredentials>>)> {
+    let profile = Profile::load(remote.option("profile"))?;
+    let mut builder = AmazonS3Builder::from_env();
+    let given = |key| builder.get_config_value(&key).filter(|it| !it.is_empty());
+    let elsewhere = given(S3Key::S3Endpoint).or_else(|| given(S3Key::Endpoint));
+    let endpoint = endpoint(remote, elsewhere.or_else(|| profile.get("endpoint_url")))?;
+    let has_keys = given(S3Key::AccessKeyId).is_some() && remote.option("profile").is_none();
+    let region = remote.option("region").map(String::from);
+    let region = region.or_else(|| endpoint.is_none().then(|| find_region(remote))?);
+    let region = region.or_else(|| given(S3Key::Region));
+    if let Some(region) = region.or_else(|| profile.get("region")) {
+        builder = builder.with_region(region);
+    }
+    if let Some(mut url) = endpoint {
+        if remote.flag("force_virtual_addressing") {
+            url = url.replacen("://", &format!("://{}.", remote.bucket), 1);
+        }
+        builder = builder.with_allow_http(url.starts_with("http://"));
+        builder = builder.with_config(S3Key::S3Endpoint, url);
+    }
+    if remote.flag("force_virtual_addressing") {
+        builder = builder.with_virtual_hosted_style_request(true);
+    }
+    let mut from_profile = None;
+    if remote.flag("anonymous") {
+        builder = builder.with_skip_signature(true);
+    } else if let (Some(key), Some(secret)) =
+        (remote.option("access_key"), remote.option("secret_key"))
+    {
+        // As a whole, so that a token from the environment is not mixed in.
+        let keys = object_store::aws::AwsCredential {
+            key_id: key.into(),
+            secret_key: secret.into(),
+            token: remote.option("session_token").map(String::from),
+        };
+        let keys = object_store::StaticCredentialProvider::new(keys);
+        builder = builder.with_credentials(Arc::new(keys));
+    } else if !has_keys && let Some(credentials) = profile.credentials()? {
+        builder = builder.with_credentials(credentials.clone());
+        from_profile = Some(credentials);
+    }
+    builder = builder.with_config(S3Key::Client(TIME_OUT.0), TIME_OUT.1);
+    builder = builder.with_bucket_name(&remote.bucket);
+    Ok((builder.with_retry(no_retries()), from_profile))
+}
+
+/// Asks AWS where the bucket is: that need not be the user's default region.
+fn find_region(remote: &Remote) -> Option<String> {
+    let (bucket, runtime) = (remote.bucket.clone(), connection::runtime().ok()?);
+    let (sender, answer) = crossbeam_channel::bounded(1);
+    runtime.spawn(async move {
+        let region = resolve_bucket_region(&bucket, &ClientOptions::new()).await;
+        let _ = sender.send(region.ok());
+    });
+    let region = answer.recv_timeout(Duration::from_secs(3));
+    runtime.shutdown_background();
+    region.ok()?
+}
+
+fn google(remote: &Remote) -> Result<GoogleCloudStorageBuilder> {
+    use object_store::gcp::GoogleConfigKey::Client;
+    let mut builder = GoogleCloudStorageBuilder::from_env();
+    let emulator = variable("STORAGE_EMULATOR_HOST");
+    let mut anonymous = remote.flag("anonymous") || emulator.is_some();
+    if let Some(url) = endpoint(remote, emulator)? {
+        let plain = url.starts_with("http://").to_string();
+        builder = builder.with_config(Client(ClientConfigKey::AllowHttp), plain);
+        builder = builder.with_base_url(&url);
+    }
+    if let Some(token) = remote.option("access_token") {
+        builder = builder.with_bearer_token(token);
+        anonymous = false;
+    }
+    if anonymous {
+        // Some requests ask for a token even when they are not signed.
+        builder = builder.with_skip_signature(true).with_bearer_token("");
+    }
+    builder = builder.with_config(Client(TIME_OUT.0), TIME_OUT.1);
+    builder = builder.with_bucket_name(&remote.bucket);
+    Ok(builder.with_retry(no_retries()))
+}
+
+fn azure(remote: &Remote) -> Result<MicrosoftAzureBuilder> {
+    use AzureConfigKey::{AccessKey, AccountName, Client, Endpoint, SasKey, UseEmulator};
+    let mut builder = MicrosoftAzureBuilder::from_env();
+    let connection = variable("AZURE_STORAGE_CONNECTION_STRING").unwrap_or_default();
+    let part = |name: &str| {
+        let mut parts = connection.split(';').filter_map(|it| it.split_once('='));
+        parts.find(|it| it.0 == name).map(|it| it.1.to_owned())
+    };
+    for (key, option, in_connection, by_cli) in [
+        (AccountName, "account_name", "AccountName", "ACCOUNT"),
+        (AccessKey, "account_key", "AccountKey", "KEY"),
+        (SasKey, "sas_token", "SharedAccessSignature", "SAS_TOKEN"),
+    ] {
+        let value = remote.option(option).map(String::from);
+        let value = value.or_else(|| part(in_connection));
+        if let Some(value) = value.or_else(|| variable(&format!("AZURE_STORAGE_{by_cli}"))) {
+            builder = builder.with_config(key, value);
+        }
+    }
+    let elsewhere = part("BlobEndpoint").or_else(|| builder.get_config_value(&Endpoint));
+    let in_cloud = || {
+        let (account, suffix) = (part("AccountName")?, part("EndpointSuffix")?);
+        Some(format!("https://{account}.blob.{suffix}"))
+    };
+    if let Some(url) = endpoint(remote, elsewhere.or_else(in_cloud))? {
+        builder = builder.with_allow_http(url.starts_with("http://"));
+        builder = builder.with_endpoint(url);
+    }
+    if part("UseDevelopmentStorage").is_some() {
+        builder = builder.with_use_emulator(true);
+    }
+    let emulated = builder.get_config_value(&UseEmulator).as_deref() == Some("true");
+    if !emulated && builder.get_config_value(&AccountName).is_none() {
+        return Err(StoreError::Invalid(
+            "an az:// URI needs a storage account; set AZURE_STORAGE_ACCOUNT_NAME, or add \
+             ?account_name=... to the URI"
+                .into(),
+        ));
+    }
+    if remote.flag("anonymous") {
+        builder = builder.with_skip_signature(true);
+    }
+    builder = builder.with_config(Client(TIME_OUT.0), TIME_OUT.1);
+    builder = builder.with_container_name(&remote.bucket);
+    Ok(builder.with_retry(no_retries()))
+}

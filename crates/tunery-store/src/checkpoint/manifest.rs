@@ -1,0 +1,194 @@
+//! The dot-file that lists a checkpoint's files with their sizes and checksums.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Doing, Result, StoreError};
+use crate::journal::line;
+
+pub(crate) const MANIFEST: &str = ".tunery-manifest.json";
+/// `Checkpoint.set_metadata` rewrites it at any time, so it is never verified.
+pub(crate) const METADATA: &str = ".metadata.json";
+
+const LARGEST_READ: u64 = 1 << 20;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    /// The number in its directory's name, which tells it from a user's copy of a checkpoint.
+    pub index: u32,
+    pub files: Vec<FileEntry>,
+    /// Parents first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub directories: Vec<Name>,
+    /// Symbolic links that led nowhere or in a circle, with their targets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<(Name, Name)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct FileEntry {
+    pub path: Name,
+    pub bytes: u64,
+    pub crc32c: u32,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub executable: bool,
+}
+
+/// A relative path: text, or its bytes if it is not fit to be part of an object's key.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Name {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl Name {
+    pub fn new(path: &Path) -> Self {
+        match path.to_str() {
+            Some(text) if !text.contains(char::is_control) => Self::Text(text.into()),
+            _ => Self::Bytes(path.as_os_str().as_bytes().into()),
+        }
+    }
+
+    pub fn as_path(&self) -> &Path {
+        match self {
+            Self::Text(text) => Path::new(text),
+            Self::Bytes(bytes) => Path::new(OsStr::from_bytes(bytes)),
+        }
+    }
+
+    /// What an object store calls it.
+    pub fn key(&self) -> String {
+        match self {
+            Self::Text(text) => text.clone(),
+            Self::Bytes(bytes) => bytes.escape_ascii().to_string().replace('\\', "%"),
+        }
+    }
+
+    fn stays_inside(&self) -> bool {
+        let mut parts = self.as_path().components();
+        parts.all(|part| matches!(part, Component::Normal(_)))
+    }
+}
+
+pub(crate) fn damage(problem: impl Into<String>) -> StoreError {
+    StoreError::DamagedCheckpoint(problem.into())
+}
+
+impl Manifest {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        line::encode_object(self, &mut bytes);
+        bytes
+    }
+
+    /// Takes the content of the manifest's file, if there is one.
+    pub fn decode(bytes: Option<&[u8]>) -> Result<Self> {
+        let bytes = bytes.ok_or_else(|| damage("its manifest is missing"))?;
+        let confined = |it: &Self| {
+            let files = it.files.iter().map(|file| &file.path);
+            let links = it.links.iter().map(|link| &link.0);
+            let mut names = files.chain(links).chain(&it.directories);
+            names.all(Name::stays_inside)
+        };
+        let manifest = line::decode(bytes).ok().filter(confined);
+        manifest.ok_or_else(|| damage("its manifest is cut short or altered"))
+    }
+
+    pub fn read(directory: &Path) -> Result<Self> {
+        let path = directory.join(MANIFEST);
+        Self::decode(fs::read(&path).if_present("read", &path)?.as_deref())
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.bytes).sum()
+    }
+
+    fn fixed_files(&self) -> impl Iterator<Item = &FileEntry> {
+        self.files.iter().filter(|file| !file.is_metadata())
+    }
+
+    /// Checks that every file is there at its full length.
+    pub fn check_sizes(&self, directory: &Path) -> Result {
+        self.fixed_files().try_for_each(|file| {
+            let path = directory.join(file.path.as_path());
+            let found = fs::metadata(&path).if_present("read", &path)?;
+            file.check_size(found.filter(fs::Metadata::is_file).map(|it| it.len()))
+        })
+    }
+
+    /// Checks every byte.
+    pub fn verify(&self, directory: &Path) -> Result {
+        self.check_sizes(directory)?;
+        self.fixed_files().try_for_each(|file| {
+            let path = directory.join(file.path.as_path());
+            let mut source = File::open(&path).doing("read", &path)?;
+            file.check(read_through(&mut source, &path, file.bytes, |_| Ok(()))?)
+        })
+    }
+}
+
+impl FileEntry {
+    pub fn is_metadata(&self) -> bool {
+        self.path.as_path() == Path::new(METADATA)
+    }
+
+    pub fn check_size(&self, found: Option<u64>) -> Result {
+        let (name, expected) = (self.path.as_path().display(), self.bytes);
+        match found {
+            None => Err(damage(format!("{name} is missing"))),
+            Some(bytes) if bytes != expected => Err(damage(format!(
+                "{name} has {bytes} bytes instead of {expected}"
+            ))),
+            Some(_) => Ok(()),
+        }
+    }
+
+    pub fn check(&self, found: Digest) -> Result {
+        self.check_size(Some(found.bytes))?;
+        if found.crc32c == self.crc32c {
+            return Ok(());
+        }
+        let name = self.path.as_path().display();
+        Err(damage(format!("{name} does not match its checksum")))
+    }
+}
+
+/// The length and checksum of the bytes seen so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Digest {
+    pub bytes: u64,
+    pub crc32c: u32,
+}
+
+impl Digest {
+    pub fn add(&mut self, piece: &[u8]) {
+        self.bytes += piece.len() as u64;
+        self.crc32c = crc32c::crc32c_append(self.crc32c, piece);
+    }
+}
+
+/// Streams a file of about `size` bytes through `each`.
+pub(crate) fn read_through(
+    file: &mut File,
+    path: &Path,
+    size: u64,
+    mut each: impl FnMut(&[u8]) -> Result,
+) -> Result<Digest> {
+    let mut buffer = vec![0; size.clamp(4096, LARGEST_READ) as usize];
+    let mut digest = Digest::default();
+    loop {
+        let piece = match file.read(&mut buffer) {
+            Ok(0) => return Ok(digest),
+            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+            read => &buffer[..read.doing("read", path)?],
+        };
+        digest.add(piece);
+        each(piece)?;
+    }
+}

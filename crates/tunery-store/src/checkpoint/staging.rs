@@ -1,0 +1,242 @@
+//! How a worker hands over a checkpoint: a private copy with a manifest, then one rename.
+//!
+//! A directory with a checkpoint's name is therefore whole, and shares no file with the trial.
+
+use std::fs::{self, File, Metadata};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use tunery_core::ids::CheckpointId;
+use tunery_core::protocol::Staged;
+
+use super::manifest::{Digest, FileEntry, MANIFEST, Manifest, Name, read_through};
+use super::sweep::is_own;
+use crate::disk;
+use crate::error::{Doing, Result, StoreError};
+
+const WRITEBACK_BYTES: u64 = 16 << 20;
+
+/// Copies `source` to the first free `checkpoint_NNNNNN` of a trial, from `first_index` on.
+pub fn stage_checkpoint(source: &Path, trial_directory: &Path, first_index: u32) -> Result<Staged> {
+    let found = fs::metadata(source).if_present("read", source)?;
+    let Some(found) = found.filter(Metadata::is_dir) else {
+        return Err(StoreError::Invalid(format!(
+            "the checkpoint {} is not a directory; report it while its directory still exists",
+            source.display()
+        )));
+    };
+    let staging = Staging::new(trial_directory)?;
+    let mut walk = Walk::new(&staging.path, &found)?;
+    walk.copy_entries(source, &found, Path::new(""))?;
+    let manifest = walk.manifest;
+    staging.publish(manifest, first_index)
+}
+
+/// Copies a tree as a checkpoint is copied, over whatever is in `to`.
+pub(crate) fn copy_tree(source: &Path, to: &Path) -> Result {
+    fs::create_dir_all(to).doing("create", to)?;
+    let found = fs::metadata(source).doing("read", source)?;
+    let (from, into) = (source.canonicalize(), to.canonicalize());
+    match into
+        .doing("read", to)?
+        .strip_prefix(from.doing("read", source)?)
+    {
+        Ok(inside) if inside.as_os_str().is_empty() => Ok(()),
+        Ok(_) => Err(StoreError::Invalid(format!(
+            "cannot copy {} into itself",
+            source.display()
+        ))),
+        Err(_) => Walk::new(to, &found)?.copy_entries(source, &found, Path::new("")),
+    }
+}
+
+/// A directory that becomes a checkpoint once it is filled. Dropped unfinished, it is removed.
+#[derive(Debug)]
+pub struct Staging {
+    path: PathBuf,
+    published: bool,
+}
+
+impl Staging {
+    pub fn new(trial_directory: &Path) -> Result<Self> {
+        let path = disk::temporary_in(trial_directory);
+        if fs::create_dir(&path).is_err() {
+            fs::create_dir_all(&path).doing("create", &path)?;
+        }
+        Ok(Self {
+            path,
+            published: false,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Makes what was written into it the first free checkpoint from `first_index` on.
+    pub fn finish(self, first_index: u32) -> Result<Staged> {
+        let found = fs::metadata(&self.path).doing("read", &self.path)?;
+        let mut walk = Walk::new(&self.path, &found)?;
+        if !walk.list_in_place(Path::new(""))? {
+            return stage_checkpoint(&self.path, disk::parent(&self.path), first_index);
+        }
+        let manifest = walk.manifest;
+        self.publish(manifest, first_index)
+    }
+
+    fn publish(mut self, mut manifest: Manifest, first_index: u32) -> Result<Staged> {
+        let listing = self.path.join(MANIFEST);
+        for index in first_index..u32::MAX {
+            let target = self
+                .path
+                .with_file_name(CheckpointId::directory_name(index));
+            if target.symlink_metadata().is_ok() {
+                continue;
+            }
+            manifest.index = index;
+            fs::write(&listing, manifest.encode()).doing("write", &listing)?;
+            match fs::rename(&self.path, &target) {
+                Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => continue,
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+                other => other.doing("create", &target)?,
+            }
+            self.published = true;
+            let bytes = manifest.bytes();
+            return Ok(Staged { index, bytes });
+        }
+        let problem = "the trial has run out of checkpoint numbers";
+        Err(StoreError::Invalid(problem.into()))
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        if !self.published {
+            let _ = disk::remove(&self.path);
+        }
+    }
+}
+
+type Inode = (u64, u64);
+
+fn inode(metadata: &Metadata) -> Inode {
+    (metadata.dev(), metadata.ino())
+}
+
+/// Builds a manifest while it goes through a tree.
+struct Walk<'a> {
+    staging: &'a Path,
+    trial: Inode,
+    /// The directories that it is inside of.
+    inside: Vec<Inode>,
+    manifest: Manifest,
+}
+
+impl<'a> Walk<'a> {
+    fn new(staging: &'a Path, source: &Metadata) -> Result<Self> {
+        let trial = &staging.join("..");
+        Ok(Self {
+            staging,
+            trial: inode(&fs::metadata(trial).doing("read", trial)?),
+            inside: vec![inode(source)],
+            manifest: Manifest::default(),
+        })
+    }
+
+    fn copy_entries(&mut self, source: &Path, found: &Metadata, relative: &Path) -> Result {
+        // A trial may report its working directory, which holds its earlier checkpoints.
+        let holds_checkpoints = inode(found) == self.trial;
+        for name in disk::names(source)? {
+            let (from, relative) = (source.join(&name), relative.join(&name));
+            if relative != Path::new(MANIFEST) && !(holds_checkpoints && is_own(&from)) {
+                self.copy(&from, &relative)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Follows links, since what they point to may change or go once the report returns.
+    fn copy(&mut self, from: &Path, relative: &Path) -> Result {
+        let to = self.staging.join(relative);
+        match fs::metadata(from) {
+            Ok(found) if found.is_file() => {
+                let digest = copy_file(from, &found, &to)?;
+                self.add_file(relative, &found, digest);
+            }
+            Ok(found) if !found.is_dir() => return Err(not_a_file(from)),
+            Ok(found) if !(self.inside.contains(&inode(&found)) && from.is_symlink()) => {
+                disk::ensure_directory(&to)?;
+                self.manifest.directories.push(Name::new(relative));
+                self.inside.push(inode(&found));
+                self.copy_entries(from, &found, relative)?;
+                self.inside.pop();
+            }
+            Err(error) if !from.is_symlink() => return Err(error).doing("read", from),
+            _ => {
+                let target = fs::read_link(from).doing("read", from)?;
+                disk::remove(&to)?;
+                symlink(&target, &to).doing("create", &to)?;
+                let link = (Name::new(relative), Name::new(&target));
+                self.manifest.links.push(link);
+            }
+        }
+        Ok(())
+    }
+
+    /// `false` if it meets a link of either kind, so that the tree needs copying after all.
+    fn list_in_place(&mut self, relative: &Path) -> Result<bool> {
+        for name in disk::names(&self.staging.join(relative))? {
+            let relative = relative.join(name);
+            let path = self.staging.join(&relative);
+            let found = path.symlink_metadata().doing("read", &path)?;
+            if found.is_dir() {
+                self.manifest.directories.push(Name::new(&relative));
+                if !self.list_in_place(&relative)? {
+                    return Ok(false);
+                }
+            } else if !found.is_file() || found.nlink() > 1 {
+                return Ok(false);
+            } else if relative != Path::new(MANIFEST) {
+                let mut file = File::open(&path).doing("read", &path)?;
+                let digest = read_through(&mut file, &path, found.len(), |_| Ok(()))?;
+                self.add_file(&relative, &found, digest);
+            }
+        }
+        Ok(true)
+    }
+
+    fn add_file(&mut self, relative: &Path, found: &Metadata, digest: Digest) {
+        self.manifest.files.push(FileEntry {
+            path: Name::new(relative),
+            bytes: digest.bytes,
+            crc32c: digest.crc32c,
+            executable: found.mode() & 0o100 != 0,
+        });
+    }
+}
+
+fn not_a_file(path: &Path) -> StoreError {
+    StoreError::Invalid(format!(
+        "{} is a pipe, a socket or a device, which a checkpoint cannot hold; keep it elsewhere",
+        path.display()
+    ))
+}
+
+fn copy_file(from: &Path, found: &Metadata, to: &Path) -> Result<Digest> {
+    let mut source = File::open(from).doing("read", from)?;
+    let mut options = File::options();
+    options.write(true).create(true).truncate(true);
+    let opened = options.mode(found.mode() & 0o777 | 0o600).open(to);
+    let mut target = opened.doing("write", to)?;
+    let (mut written, mut on_its_way) = (0, 0);
+    read_through(&mut source, from, found.len(), |piece| {
+        target.write_all(piece).doing("write", to)?;
+        written += piece.len() as u64;
+        if written - on_its_way >= WRITEBACK_BYTES {
+            disk::start_writeback(&target, on_its_way, written - on_its_way);
+            on_its_way = written;
+        }
+        Ok(())
+    })
+}

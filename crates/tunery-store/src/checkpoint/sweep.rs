@@ -1,0 +1,64 @@
+//! Finds what crashed workers left in a trial's directory, and never anything of the user's.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tunery_core::ids::CheckpointId;
+use tunery_core::state::{ExperimentState, Trial};
+
+use super::manifest::Manifest;
+use crate::disk::{self, TEMPORARY};
+use crate::error::{Doing, Result};
+
+fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|it| it.to_str()).unwrap_or("")
+}
+
+fn index_in(name: &str) -> Option<u32> {
+    let index = name.strip_prefix("checkpoint_")?.parse().ok()?;
+    (CheckpointId::directory_name(index) == name).then_some(index)
+}
+
+/// Whether an entry of a trial's directory is a checkpoint or a staging copy that Tunery wrote.
+pub(crate) fn is_own(path: &Path) -> bool {
+    let name = name_of(path);
+    let listed =
+        |index| !path.is_symlink() && Manifest::read(path).is_ok_and(|it| it.index == index);
+    name.starts_with(TEMPORARY) || index_in(name).is_some_and(listed)
+}
+
+/// The indices of the checkpoints whose fate is the controller's to decide.
+pub(crate) fn recorded(state: &ExperimentState, trial: &Trial) -> Vec<u32> {
+    let id = |index| CheckpointId {
+        trial: trial.id,
+        index,
+    };
+    let dropped = state.open_deletes.range(id(0)..=id(u32::MAX));
+    let kept = trial.checkpoints.iter().map(|it| &it.id);
+    let mut indices: Vec<_> = kept.chain(dropped).map(|it| it.index).collect();
+    indices.extend(&trial.damaged);
+    indices.sort_unstable();
+    indices
+}
+
+/// Whether it has the name of one of the `recorded` checkpoints.
+pub(crate) fn is_recorded(path: &Path, recorded: &[u32]) -> bool {
+    index_in(name_of(path)).is_some_and(|index| recorded.binary_search(&index).is_ok())
+}
+
+pub(crate) fn leftovers(trial_directory: &Path, recorded: &[u32]) -> Result<Vec<PathBuf>> {
+    let names = disk::names(trial_directory)?.into_iter();
+    let paths = names.map(|name| trial_directory.join(name));
+    Ok(paths
+        .filter(|path| !is_recorded(path, recorded) && is_own(path))
+        .collect())
+}
+
+/// Renames it first, so that what a crash leaves of it is still known as Tunery's.
+pub(crate) fn discard(path: &Path) -> Result {
+    let doomed = disk::temporary_in(disk::parent(path));
+    match fs::rename(path, &doomed).if_present("delete", path)? {
+        Some(()) => disk::remove(&doomed),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,143 @@
+//! File operations with the atomicity and durability that the store relies on.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::error::{Doing, Result};
+
+/// Starts the name of whatever is not whole yet. Nothing else has it, so it is safe to sweep.
+pub(crate) const TEMPORARY: &str = ".tunery-staging-";
+
+/// From this many files on, one sync of the file system is faster than one of each.
+const MANY_FILES: usize = 96;
+
+/// Differs from call to call and from process to process, and sorts by time.
+pub(crate) fn unique_token() -> String {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
+    let nanoseconds = since_epoch.unwrap_or_default().as_nanos();
+    let call = CALLS.fetch_add(1, Ordering::Relaxed);
+    format!("{nanoseconds:016x}-{:x}-{call:x}", std::process::id())
+}
+
+pub(crate) fn temporary_in(directory: &Path) -> PathBuf {
+    directory.join(format!("{TEMPORARY}{}", unique_token()))
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// Creates one level only, so that a directory that was moved away does not come back.
+pub(crate) fn ensure_directory(path: &Path) -> Result {
+    match fs::create_dir(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        other => other.doing("create", path),
+    }
+}
+
+/// The names in a directory; none if it is missing.
+pub(crate) fn names(directory: &Path) -> Result<Vec<OsString>> {
+    let entries = fs::read_dir(directory).if_present("list", directory)?;
+    let entries = entries.into_iter().flatten();
+    entries
+        .map(|entry| Ok(entry.doing("list", directory)?.file_name()))
+        .collect()
+}
+
+/// Removes a file or a tree, if it is there.
+pub(crate) fn remove(path: &Path) -> Result {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == ErrorKind::NotADirectory => fs::remove_file(path),
+        other => other,
+    }
+    .if_present("delete", path)
+    .map(drop)
+}
+
+/// Fills a file beside `path` and renames it over that.
+pub(crate) fn replace_with(path: &Path, fill: impl FnOnce(&mut File) -> Result) -> Result {
+    let temporary = temporary_in(parent(path));
+    let mut file = File::create(&temporary).doing("write", path)?;
+    let outcome = fill(&mut file).and_then(|()| fs::rename(&temporary, path).doing("write", path));
+    if outcome.is_err() {
+        let _ = fs::remove_file(&temporary);
+    }
+    outcome
+}
+
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result {
+    replace_with(path, |file| file.write_all(bytes).doing("write", path))
+}
+
+pub(crate) fn replace_durably(path: &Path, bytes: &[u8]) -> Result {
+    replace_with(path, |file| {
+        let written = file.write_all(bytes).and_then(|()| file.sync_data());
+        written.doing("write", path)
+    })?;
+    sync(parent(path))
+}
+
+/// Creates a file that appears with its content. `false` if there is one already.
+pub(crate) fn create_whole(path: &Path, bytes: &[u8]) -> Result<bool> {
+    let temporary = temporary_in(parent(path));
+    let outcome = fs::write(&temporary, bytes).and_then(|()| {
+        // Where the file system has no hard links, the file is empty for a moment.
+        fs::hard_link(&temporary, path).or_else(|_| File::create_new(path)?.write_all(bytes))
+    });
+    let _ = fs::remove_file(&temporary);
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        other => other.doing("write", path).map(|()| true),
+    }
+}
+
+/// Makes a file or a directory's entries durable. One that is gone needs nothing.
+pub(crate) fn sync(path: &Path) -> Result {
+    match File::open(path).and_then(|file| file.sync_all()) {
+        // Some network file systems cannot sync a directory, and need not.
+        Err(error) if error.kind() == ErrorKind::InvalidInput && path.is_dir() => Ok(()),
+        other => other.if_present("sync", path).map(drop),
+    }
+}
+
+/// Makes a group of paths under `root` durable.
+pub(crate) fn sync_group(root: &Path, paths: impl Iterator<Item = PathBuf>) -> Result {
+    let mut paths = paths.fuse();
+    let first: Vec<_> = paths.by_ref().take(MANY_FILES).collect();
+    if first.len() == MANY_FILES && sync_file_system(root)? {
+        return Ok(());
+    }
+    first.into_iter().chain(paths).try_for_each(|it| sync(&it))
+}
+
+/// `false` where that would not reach the files' storage.
+#[cfg(target_os = "linux")]
+fn sync_file_system(root: &Path) -> Result<bool> {
+    const FUSE: u64 = 0x6573_5546;
+    let directory = File::open(root).doing("sync", root)?;
+    if !rustix::fs::fstatfs(&directory).is_ok_and(|it| it.f_type as u64 != FUSE) {
+        return Ok(false);
+    }
+    let synced = rustix::fs::syncfs(&directory).map_err(std::io::Error::from);
+    synced.doing("sync", root).map(|()| true)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn sync_file_system(_root: &Path) -> Result<bool> {
+    Ok(false)
+}
+
+/// Starts a range on its way to the disk, so that a later sync finds little left to do.
+#[cfg(target_os = "linux")]
+pub(crate) fn start_writeback(file: &File, offset: u64, length: u64) {
+    let length = std::num::NonZeroU64::new(length);
+    let _ = rustix::fs::fadvise(file, offset, length, rustix::fs::Advice::DontNeed);
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn start_writeback(_file: &File, _offset: u64, _length: u64) {}

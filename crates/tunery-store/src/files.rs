@@ -1,0 +1,74 @@
+//! Single files and whole directories of any store, for those who hold only a location.
+
+use std::fs;
+use std::path::Path;
+
+use crate::bucket::{Bucket, Object};
+use crate::checkpoint::manifest::MANIFEST;
+use crate::checkpoint::remote::{self, FILES_AT_ONCE};
+use crate::checkpoint::staging::copy_tree;
+use crate::disk;
+use crate::error::{Doing, Result, StoreError};
+use crate::location::Location;
+use crate::place::{BLOBS, Medium, Place, confined};
+use crate::threads::map_parallel;
+
+/// A blob that an experiment's driver stored, such as its table of Python objects.
+pub fn read_blob(experiment: &Location, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
+    read_file(&experiment.join(BLOBS).join(confined(name)?))
+}
+
+fn directory_of(file: &Location) -> Result<Place> {
+    let not_a_file = || StoreError::Invalid(format!("{file} is not the name of a file"));
+    Place::open(&file.parent().ok_or_else(not_a_file)?)
+}
+
+/// A whole file; `None` if it is missing.
+pub fn read_file(file: &Location) -> Result<Option<Vec<u8>>, StoreError> {
+    Ok(directory_of(file)?.read(file.name())?.map(Vec::from))
+}
+
+/// Replaces a file at one stroke.
+pub fn write_file(file: &Location, bytes: Vec<u8>) -> Result<(), StoreError> {
+    directory_of(file)?.write_durably(file.name(), bytes)
+}
+
+/// Copies the files of a directory into `to`. A checkpoint from a bucket is verified on the way.
+pub fn download(directory: &Location, to: &Path) -> Result<(), StoreError> {
+    let missing = || Err(StoreError::NotFound(directory.to_string()));
+    let bucket = match Place::open(directory)?.medium {
+        Medium::Disk(from) if from.is_dir() => return copy_tree(&from, to),
+        Medium::Disk(_) => return missing(),
+        Medium::Bucket(bucket) => bucket,
+    };
+    let objects = bucket.list("")?;
+    if objects.is_empty() {
+        return missing();
+    }
+    fs::create_dir_all(to).doing("create", to)?;
+    if !objects.iter().any(|object| object.key == MANIFEST) {
+        return download_objects(&bucket, &objects, to);
+    }
+    remote::download(&bucket, &objects, to).map_err(|error| match error {
+        StoreError::DamagedCheckpoint(problem) => StoreError::DamagedCheckpoint(format!(
+            "the checkpoint {directory} is damaged: {problem}"
+        )),
+        other => other,
+    })
+}
+
+fn download_objects(bucket: &Bucket, objects: &[Object], to: &Path) -> Result {
+    for object in objects {
+        let path = to.join(confined(&object.key)?);
+        fs::create_dir_all(disk::parent(&path)).doing("create", &path)?;
+    }
+    map_parallel(objects, FILES_AT_ONCE, |object| {
+        let path = to.join(&object.key);
+        // Some tools write an empty object for each directory.
+        if object.bytes == 0 && path.is_dir() {
+            return Ok(());
+        }
+        bucket.download(&object.key, object.bytes, &path)
+    })
+    .map(drop)
+}

@@ -1,0 +1,100 @@
+//! Where in the journal each trial's results are, so that they are decoded only when asked for.
+
+use std::sync::Arc;
+
+use tunery_core::ids::{AttemptId, TrialId};
+use tunery_core::record::{Record, Transaction};
+use tunery_core::result::TrialResult;
+use tunery_core::state::ExperimentState;
+
+use super::line::{self, Seal};
+use super::segment::Segment;
+use crate::error::{Result, StoreError};
+
+pub(crate) type History = Vec<(AttemptId, Arc<TrialResult>)>;
+
+struct Entry {
+    segment: u32,
+    /// Its place in its transaction.
+    record: u32,
+    offset: u64,
+    bytes: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Histories {
+    /// In order of their numbers.
+    segments: Vec<Segment>,
+    trials: Vec<Vec<Entry>>,
+    /// Records of later runs are left out.
+    pub last_run: Option<u32>,
+}
+
+impl Histories {
+    /// Takes in a record of the line at `start`.
+    pub(super) fn note(
+        &mut self,
+        state: &ExperimentState,
+        record: &Record,
+        start: Seal,
+        bytes: u64,
+        position: usize,
+    ) {
+        if self.last_run.is_some_and(|last| state.runs > last) {
+            return;
+        }
+        match record {
+            Record::TrialAdded(_) => self.trials.push(Vec::new()),
+            Record::AttemptStarted(started) => {
+                self.of(started.attempt.trial)
+                    .truncate(started.kept_results as usize);
+            }
+            Record::Result(result) => self.of(result.attempt.trial).push(Entry {
+                segment: start.segment,
+                record: position as u32,
+                offset: start.bytes,
+                bytes,
+            }),
+            Record::TrialEnded { trial, .. } => self.of(*trial).shrink_to_fit(),
+            _ => {}
+        }
+    }
+
+    fn of(&mut self, trial: TrialId) -> &mut Vec<Entry> {
+        &mut self.trials[trial.0 as usize]
+    }
+
+    /// Takes the next segment, or a longer view of the last.
+    pub(super) fn keep(&mut self, segment: Segment) {
+        self.segments.pop_if(|last| last.number == segment.number);
+        self.segments.push(segment);
+    }
+
+    pub fn load(&self, trial: TrialId) -> Result<History> {
+        let entries = self.trials.get(trial.0 as usize).map_or(&[][..], |it| it);
+        let mut history = Vec::with_capacity(entries.len());
+        for line in entries.chunk_by(|a, b| (a.segment, a.offset) == (b.segment, b.offset)) {
+            let records = self.records(&line[0])?;
+            for entry in line {
+                if let Some(Record::Result(found)) = records.get(entry.record as usize) {
+                    history.push((found.attempt, found.result.clone()));
+                }
+            }
+        }
+        Ok(history)
+    }
+
+    fn records(&self, entry: &Entry) -> Result<Vec<Record>> {
+        let changed = || {
+            let problem = "the journal has changed since it was opened; open it again";
+            StoreError::Invalid(problem.into())
+        };
+        let found = self
+            .segments
+            .binary_search_by_key(&entry.segment, |segment| segment.number);
+        let segment = &self.segments[found.map_err(|_| changed())?];
+        let bytes = segment.read(entry.offset..entry.offset + entry.bytes)?;
+        let transaction: Transaction = line::decode(&bytes).map_err(|_| changed())?;
+        Ok(transaction.records)
+    }
+}

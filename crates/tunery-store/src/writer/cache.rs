@@ -1,0 +1,53 @@
+//! The local directory that stands in for a bucket while an experiment runs.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use crate::disk;
+use crate::error::{Doing, Result, StoreError};
+use crate::location::Location;
+
+/// Names the writer whose files these are.
+const OWNER: &str = ".tunery-writer";
+
+/// The cache is the same for every run on this machine, so that a resume finds the checkpoints
+/// that a killed driver had not uploaded. It is kept only if `last_writer` left it: after a run
+/// elsewhere, its names may stand for other files.
+pub(super) fn prepare(
+    location: &Location,
+    last_writer: Option<&str>,
+    writer: &str,
+) -> Result<PathBuf> {
+    let hash = crc32c::crc32c(location.to_string().as_bytes());
+    let name: String = location.name().chars().take(40).collect();
+    let directory = private_root()?.join(format!("{name}-{hash:08x}"));
+    let owner = directory.join(OWNER);
+    if last_writer.is_none() || fs::read_to_string(&owner).ok().as_deref() != last_writer {
+        disk::remove(&directory)?;
+    }
+    disk::ensure_directory(&directory)?;
+    disk::replace(&owner, writer.as_bytes())?;
+    Ok(directory)
+}
+
+fn private_root() -> Result<PathBuf> {
+    let user = rustix::process::geteuid().as_raw();
+    let root = std::env::temp_dir().join(format!("tunery-cache-{user}"));
+    let root = std::path::absolute(&root).doing("find", &root)?;
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(&root);
+    created.doing("create", &root)?;
+    if root.symlink_metadata().doing("read", &root)?.uid() != user {
+        return Err(StoreError::Invalid(format!(
+            "{} belongs to another user; set TMPDIR to a directory of your own",
+            root.display()
+        )));
+    }
+    Ok(root)
+}
+
+pub(super) fn remove(directory: &Path, writer: &str) {
+    if fs::read_to_string(directory.join(OWNER)).is_ok_and(|owner| owner == writer) {
+        let _ = disk::remove(directory);
+    }
+}

@@ -1,0 +1,67 @@
+"""Locations: an absolute path, or a bucket's URI with its options.
+
+A location may hold secrets, so whatever is shown to a user goes through `display`.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from tunery import _native
+
+
+def locate(path: str | os.PathLike[str], filesystem: Any = None) -> str:
+    """The location of a path or URI, or of a path within a PyArrow file system."""
+    text = os.fspath(path)
+    if not isinstance(text, str):
+        raise TypeError(f"a path must be text, not {type(text).__name__}")
+    if filesystem is not None:
+        from tunery._filesystems import to_uri
+
+        text = to_uri(text, filesystem)
+    return join(text)
+
+
+def join(location: str, *names: str) -> str:
+    return _native.location_join(location, "/".join(names))
+
+
+def parent(location: str) -> str:
+    return _native.location_parent(location)
+
+
+def display(location: str) -> str:
+    return _native.location_display(location)
+
+
+def is_remote(location: str) -> bool:
+    return not location.startswith("/") and "://" in location
+
+
+def path_of(location: str) -> str:
+    """Its path within `filesystem_of(location)`: for a bucket, `bucket/key`."""
+    if not is_remote(location):
+        return location
+    from urllib.parse import unquote
+
+    return unquote(location.partition("://")[2].partition("?")[0])
+
+
+def filesystem_of(location: str) -> Any:
+    from tunery._filesystems import from_uri
+
+    return from_uri(location)
+
+
+def download(location: str, to: str | os.PathLike[str]) -> None:
+    """Copy a directory's files into `to`. A checkpoint from a bucket is verified."""
+    _native.location_download(location, os.fspath(to))
+
+
+def read_file(location: str) -> bytes | None:
+    return _native.location_read(location)
+
+
+def write_file(location: str, content: bytes) -> None:
+    _native.location_write(location, content)
