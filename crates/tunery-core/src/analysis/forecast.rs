@@ -54,7 +54,8 @@ fn work_left(state: &ExperimentState, now: Time) -> Option<f64> {
     Some((total / slots).max(longest))
 }
 
-fn time_spent(trial: &Trial, now: Time) -> f64 {
+/// Seconds that it has been on a worker by `now`, over all its attempts.
+pub fn time_spent(trial: &Trial, now: Time) -> f64 {
     let attempts = trial.attempts.iter();
     attempts
         .map(|it| (it.ended.as_ref().map_or(now, |(at, _)| *at) - it.started).max(0.0))

@@ -5,9 +5,9 @@ mod forecast;
 mod ranking;
 mod summary;
 
-pub use forecast::{expected_trials, time_left};
+pub use forecast::{expected_trials, time_left, time_spent};
 pub use ranking::{
-    best_checkpoint, best_of, best_position, best_trial, kept_checkpoints, last_score,
-    pareto_front, ranked,
+    best_checkpoint, best_of, best_position, best_trial, importances, importances_of,
+    kept_checkpoints, last_score, pareto_front, pareto_front_of, ranked,
 };
 pub use summary::{Scope, Summary, score};

@@ -1,6 +1,6 @@
 //! The best trials, results and checkpoints.
 
-use tunery_search::{Mode, Objective, pareto};
+use tunery_search::{Mode, Objective, importance, pareto};
 
 use crate::result::TrialResult;
 use crate::state::{Checkpoint, ExperimentState, Trial};
@@ -82,12 +82,39 @@ pub fn kept_checkpoints<'a>(state: &ExperimentState, trial: &'a Trial) -> Vec<&'
 /// The trials whose last results no other's dominate, best in the first objective first. A trial
 /// takes part only with a finite score in every objective.
 pub fn pareto_front<'a>(state: &'a ExperimentState, objectives: &[Objective]) -> Vec<&'a Trial> {
-    let (trials, losses): (Vec<_>, Vec<_>) = state
-        .listed_trials()
+    pareto_front_of(state.listed_trials(), objectives)
+}
+
+/// Like [`pareto_front`], among some of the trials.
+pub fn pareto_front_of<'a>(
+    trials: impl IntoIterator<Item = &'a Trial>,
+    objectives: &[Objective],
+) -> Vec<&'a Trial> {
+    let (trials, losses): (Vec<_>, Vec<_>) = trials
+        .into_iter()
         .filter_map(|trial| Some((trial, trial.last_result.as_ref()?.losses(objectives)?)))
         .filter(|(_, losses)| losses.iter().all(|loss| loss.is_finite()))
         .unzip();
     let mut front = pareto::front(&losses);
     front.sort_by(|a, b| losses[*a][0].total_cmp(&losses[*b][0]).then(a.cmp(b)));
     front.into_iter().map(|place| trials[place]).collect()
+}
+
+/// Each varied parameter's share in the differences between last scores, largest first.
+pub fn importances(state: &ExperimentState, objective: &Objective) -> Vec<(String, f64)> {
+    importances_of(state, state.listed_trials(), objective)
+}
+
+/// Like [`importances`], from some of the trials.
+pub fn importances_of<'a>(
+    state: &ExperimentState,
+    trials: impl IntoIterator<Item = &'a Trial>,
+    objective: &Objective,
+) -> Vec<(String, f64)> {
+    let observation = |trial: &'a Trial| {
+        let score = last_score(trial, &objective.metric)?;
+        Some((&*trial.config, objective.mode.loss(Some(score))))
+    };
+    let observations: Vec<_> = trials.into_iter().filter_map(observation).collect();
+    importance::importances(&state.spec.space, &observations)
 }

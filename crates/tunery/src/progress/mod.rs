@@ -1,11 +1,25 @@
 //! Showing an experiment's progress, its trials' output and its warnings.
 
+mod board;
+mod canvas;
+mod display;
+mod failures;
+mod html;
+mod leaders;
+mod output;
+mod screen;
+mod summary;
+mod table;
+pub mod text;
+
+pub use display::{Display, Options};
+pub use screen::{Console, Screen, Stream, Surface};
 use tunery_core::ids::Time;
 use tunery_core::record::Record;
 use tunery_core::state::ExperimentState;
 
-/// Called on the runner's thread, so it never blocks, and its work per call does not grow with
-/// the number of finished trials.
+/// Called on the runner's thread, so it waits for nothing but its own writes, and its work per
+/// call does not grow with the number of finished trials.
 pub trait Progress: Send {
     /// The run has started. `state` holds all earlier runs; `directory` is the experiment's on the
     /// local disk, where trials' output files are, and `location` is what users call it.

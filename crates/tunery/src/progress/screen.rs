@@ -1,0 +1,98 @@
+//! Where progress is shown.
+
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Output,
+    Errors,
+}
+
+/// What a screen's output can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Surface {
+    /// A pipe or a file: lines are only ever added.
+    Plain,
+    Terminal {
+        columns: usize,
+        rows: usize,
+        colors: bool,
+    },
+    Notebook,
+}
+
+impl Surface {
+    /// A terminal, unless the environment says that it cannot move its cursor. A size of 0 is
+    /// unknown.
+    pub fn terminal(columns: usize, rows: usize) -> Self {
+        if std::env::var_os("TERM").is_some_and(|name| name == "dumb") {
+            return Self::Plain;
+        }
+        Self::Terminal {
+            columns: if columns == 0 { 80 } else { columns },
+            rows: if rows == 0 { 24 } else { rows },
+            colors: std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()),
+        }
+    }
+}
+
+/// Failing to show something never ends an experiment, so nothing here returns an error.
+pub trait Screen: Send {
+    /// Asked before each drawing, since terminals are resized.
+    fn surface(&mut self) -> Surface;
+
+    fn write(&mut self, stream: Stream, text: &str);
+
+    /// Replaces the last drawing: with text that does so itself on a terminal, or with `html` in a
+    /// notebook.
+    fn draw(&mut self, text: &str, _html: Option<&str>) {
+        self.write(Stream::Output, text);
+    }
+
+    /// Nothing more will be drawn.
+    fn close(&mut self) {}
+}
+
+/// This process's standard output and error.
+#[derive(Debug, Default)]
+pub struct Console {
+    errors_only: bool,
+}
+
+impl Console {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Leaves standard output to the program's own results.
+    pub fn on_stderr() -> Self {
+        Self { errors_only: true }
+    }
+}
+
+fn surface_of(file: impl AsFd + IsTerminal) -> Surface {
+    match rustix::termios::tcgetwinsize(&file) {
+        Ok(size) if file.is_terminal() => Surface::terminal(size.ws_col.into(), size.ws_row.into()),
+        _ => Surface::Plain,
+    }
+}
+
+impl Screen for Console {
+    fn surface(&mut self) -> Surface {
+        if self.errors_only {
+            surface_of(io::stderr())
+        } else {
+            surface_of(io::stdout())
+        }
+    }
+
+    fn write(&mut self, stream: Stream, text: &str) {
+        let file: &mut dyn Write = if stream == Stream::Errors || self.errors_only {
+            &mut io::stderr().lock()
+        } else {
+            &mut io::stdout().lock()
+        };
+        let _ = file.write_all(text.as_bytes()).and_then(|()| file.flush());
+    }
+}
