@@ -1,9 +1,12 @@
 //! An experiment's options as plain data: what every front builds and the journal holds.
 
 use serde::{Deserialize, Serialize};
-use tunery_search::{Map, Objective, SearcherSpec, Space};
+use tunery_search::searcher::SearchContext;
+use tunery_search::{Map, Objective, Searcher, SearcherSpec, Space};
 
+use crate::hooks::{HookError, HookResult};
 use crate::resources::Resources;
+use crate::scheduler::Fidelity;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -32,6 +35,27 @@ pub struct ExperimentSpec {
     pub failures: FailureSpec,
     pub timeouts: Timeouts,
     pub sync: SyncSpec,
+}
+
+impl ExperimentSpec {
+    /// The searcher's own objectives, else the experiment's, else the scheduler's.
+    pub fn searcher_objectives(&self) -> &[Objective] {
+        let candidates = [&self.searcher.objectives, &self.objectives, &self.scheduler.objectives];
+        candidates.into_iter().find(|it| !it.is_empty()).map_or(&[], Vec::as_slice)
+    }
+
+    /// The built-in searcher that it names, for use under a scheduler of that `fidelity`.
+    pub fn build_searcher(&self, fidelity: &Fidelity) -> HookResult<Box<dyn Searcher>> {
+        let context = SearchContext {
+            space: &self.space,
+            objectives: self.searcher_objectives(),
+            seed: self.seed.unwrap_or(0),
+            num_samples: self.num_samples,
+            prunes: fidelity.prunes,
+            max_resource: fidelity.max_t,
+        };
+        self.searcher.build(context).map_err(|error| HookError(error.to_string()))
+    }
 }
 
 impl Default for ExperimentSpec {

@@ -18,6 +18,17 @@ pub enum Event {
     Suggested(Result<Suggestion, SearchError>),
 }
 
+impl Event {
+    /// What is still worth telling the user once the run is over.
+    pub fn into_warning(self) -> Option<String> {
+        match self {
+            Self::Launcher(LauncherEvent::Warning(warning))
+            | Self::Store(StoreEvent::Warning(warning)) => Some(warning),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub enum LauncherEvent {
     /// Sent at the start and at every change. Workers of a node that is gone exit as `Lost`.

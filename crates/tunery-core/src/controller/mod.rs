@@ -72,8 +72,9 @@ impl Controller {
         &self.state
     }
 
-    pub fn into_state(self) -> ExperimentState {
-        self.state
+    /// For a controller that is finished and will not be used again.
+    pub fn take_state(&mut self) -> ExperimentState {
+        std::mem::take(&mut self.state)
     }
 
     /// Whether the run is over. Its last commands may still have to be polled.

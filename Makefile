@@ -1,0 +1,62 @@
+# Every target sets up what it needs in .venv, and runs against the installed wheel.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := Cargo.toml Cargo.lock pyproject.toml \
+	$(shell find crates python -type f ! -name '*.pyc' ! -name '*.so' ! -path '*/tests/*')
+
+.PHONY: demo test test-full lint bench bench-search wheel develop clean
+.SECONDARY:
+
+demo: $(VENV)/has-tunery
+	$(BIN)/python examples/digits.py
+
+test: $(VENV)/has-group-test $(VENV)/has-tunery
+	cargo test --workspace --locked
+	$(BIN)/pytest tests/conformance
+	$(BIN)/pytest --ignore tests/conformance -m "not full"
+
+# Needs root and the programs that .ci/run installs.
+test-full: $(VENV)/has-group-full $(VENV)/has-tunery
+	PATH="$(CURDIR)/.tools/bin:$$PATH" tools/loopback-only $(BIN)/pytest --ignore tests/conformance -m full
+
+lint: $(VENV)/has-group-full
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+
+bench: $(VENV)/has-group-bench $(VENV)/has-tunery
+	$(BIN)/python benchmarks/overhead/run.py $(ARGS)
+
+bench-search: $(VENV)/has-group-bench $(VENV)/has-tunery
+	$(BIN)/python benchmarks/search/run.py $(ARGS)
+
+wheel: $(VENV)/has-wheel
+
+# A debug build that imports from python/, so that edits there show at once.
+develop: $(VENV)/has-group-test
+	VIRTUAL_ENV=$(abspath $(VENV)) $(BIN)/maturin develop
+	rm -f $(VENV)/has-tunery
+
+clean:
+	rm -rf $(VENV) .tools dist target python/tunery/*.so
+
+$(VENV)/has-pip:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	touch $@
+
+$(VENV)/has-group-%: pyproject.toml $(VENV)/has-pip
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+$(VENV)/has-wheel: $(SOURCES) $(VENV)/has-group-demo
+	rm -f dist/tunery-*.whl
+	$(BIN)/maturin build --release --locked --interpreter $(BIN)/python --out dist
+	touch $@
+
+$(VENV)/has-tunery: $(VENV)/has-wheel
+	$(BIN)/python -m pip install --quiet --force-reinstall --no-deps dist/tunery-*.whl
+	touch $@

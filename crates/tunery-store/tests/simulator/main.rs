@@ -1,0 +1,82 @@
+//! A seeded simulator of whole experiments: the real controller, algorithms and journal format on
+//! a fake clock, with workers, a disk and a store that fail.
+//!
+//! `TUNERY_SIMULATOR_SEEDS=0..100000` picks the seeds, and `TUNERY_SIMULATOR_TRACE=1` prints every
+//! event and command.
+
+mod agenda;
+mod cluster;
+mod oracle;
+mod scenario;
+mod schedulers;
+mod storage;
+mod world;
+
+use std::ops::Range;
+use std::panic::catch_unwind;
+
+use scenario::Scenario;
+use tunery_core::spec::TrainableKind;
+use world::{Report, run};
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("TUNERY_SIMULATOR_SEEDS") else {
+        return 0..1000;
+    };
+    let (first, end) = text
+        .split_once("..")
+        .expect("seeds are given as FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn every_invariant_holds_under_random_faults() {
+    let fails = |seed: &u64| catch_unwind(|| run(&Scenario::random(*seed))).is_err();
+    let describe = |seed| (seed, Scenario::random(seed).spec.scheduler.name);
+    let failed: Vec<_> = seeds().filter(fails).take(8).map(describe).collect();
+    assert!(
+        failed.is_empty(),
+        "these seeds failed, among others perhaps: {failed:?}"
+    );
+}
+
+/// Each trial's configs, history and ending.
+fn decisions(report: &Report) -> Vec<String> {
+    let describe = |trial: &tunery_core::state::Trial| {
+        let mut configs: Vec<_> = trial
+            .attempts
+            .iter()
+            .map(|it| it.config.to_string())
+            .collect();
+        configs.dedup();
+        let (history, cause) = (
+            &report.oracle.histories[&trial.id],
+            trial.ending().unwrap().cause,
+        );
+        let steps: Vec<_> = history
+            .iter()
+            .map(|(step, loss)| (step, loss.map(f64::from_bits)))
+            .collect();
+        format!("{configs:?} {steps:.3?} {cause:?}")
+    };
+    report.state.trials.iter().map(describe).collect()
+}
+
+#[test]
+fn a_driver_killed_after_any_event_decides_as_an_unbroken_one() {
+    for scheduler in schedulers::all() {
+        for kind in [TrainableKind::Function, TrainableKind::Class] {
+            let mut scenario = Scenario::steady(scheduler.clone(), kind);
+            let unbroken = run(&scenario);
+            for event in 1..=unbroken.events {
+                scenario.kill_after = Some(event);
+                let resumed = decisions(&run(&scenario));
+                assert_eq!(
+                    resumed,
+                    decisions(&unbroken),
+                    "{scheduler:?}, {kind:?}, event {event}"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! The invariants, checked from the records alone and without the controller's own bookkeeping.
+
+use std::collections::BTreeMap;
+
+use tunery_core::ids::{CheckpointId, Time, TrialId};
+use tunery_core::record::{AttemptEnd, EndCause, Record, Requeue};
+use tunery_core::spec::TrainableKind;
+use tunery_core::state::{Checkpoint, ExperimentState, Status, Trial};
+use tunery_search::Objective;
+
+use crate::scenario::Scenario;
+use crate::storage::Storage;
+
+#[derive(Default)]
+pub struct Oracle {
+    /// Before the record that is being checked.
+    state: ExperimentState,
+    /// Each trial's iterations and losses, as a reader would list them.
+    pub histories: BTreeMap<TrialId, Vec<(u64, Option<u64>)>>,
+    /// Every checkpoint that was ever committed.
+    committed: Vec<Checkpoint>,
+    dropped: Vec<CheckpointId>,
+}
+
+impl Oracle {
+    pub fn check(&mut self, at: Time, record: &Record) {
+        let state = &self.state;
+        match record {
+            Record::AttemptStarted(started) => {
+                let trial = state.trial(started.attempt.trial);
+                assert_eq!(
+                    trial.status,
+                    Status::Pending,
+                    "{:?} ran out of turn",
+                    trial.id
+                );
+                let running = state
+                    .live_trials()
+                    .filter(|it| it.status == Status::Running)
+                    .count();
+                assert!(
+                    state
+                        .spec
+                        .max_concurrent_trials
+                        .is_none_or(|cap| running < cap as usize)
+                );
+                let history = self.histories.entry(trial.id).or_default();
+                assert!(started.kept_results as usize <= history.len());
+                history.truncate(started.kept_results as usize);
+            }
+            Record::Result(reported) => {
+                let result = &reported.result;
+                assert!(
+                    result.metrics.get("ghost").is_none(),
+                    "a lost worker's result was recorded"
+                );
+                let loss = result.number("loss").map(f64::to_bits);
+                self.histories
+                    .entry(reported.attempt.trial)
+                    .or_default()
+                    .push((result.iteration, loss));
+            }
+            Record::TrialQueued { trial, why } => {
+                assert!(!state.trial(*trial).is_ended() || *why == Requeue::Reopened);
+            }
+            Record::TrialEnded { trial, .. } => {
+                let trial = state.trial(*trial);
+                assert!(!trial.is_ended() && trial.checkpoints.iter().all(|it| it.committed));
+            }
+            Record::CheckpointCommitted { checkpoint } => {
+                self.committed
+                    .extend(state.checkpoint(*checkpoint).cloned());
+            }
+            Record::CheckpointDropped { checkpoint } => {
+                self.check_drop(*checkpoint);
+                self.dropped.push(*checkpoint);
+            }
+            _ => {}
+        }
+        self.state.apply(at, record).unwrap();
+    }
+
+    fn check_drop(&self, id: CheckpointId) {
+        let (state, owner) = (&self.state, self.state.trial(id.trial));
+        if !state.checkpoint(id).unwrap().committed {
+            return;
+        }
+        for trial in state.live_trials() {
+            assert!(
+                trial.inheritance.is_none_or(|it| it.checkpoint != id),
+                "{id:?} is assigned to {:?}",
+                trial.id
+            );
+        }
+        let may_go = owner.is_ended() && state.spec.checkpoints.experiment_num_to_keep.is_some();
+        let is_latest = owner.latest_committed().is_some_and(|it| it.id == id);
+        assert!(may_go || !is_latest, "{id:?} is its trial's latest");
+    }
+
+    /// For an experiment that has run to its end.
+    pub fn check_end(&self, scenario: &Scenario, storage: &Storage) {
+        let state = &self.state;
+        assert!(state.live.is_empty() && state.open_deletes.is_empty());
+        assert!(
+            state.spec.time_budget_s.is_some() || Some(state.samples) == state.spec.num_samples
+        );
+        let recorded = state.trials.iter().flat_map(|trial| &trial.checkpoints);
+        assert!(
+            recorded
+                .clone()
+                .all(|it| storage.checkpoints.get(&it.id).is_some_and(|it| it.durable))
+        );
+        for id in &self.dropped {
+            assert!(
+                !storage.checkpoints.contains_key(id),
+                "{id:?} is dropped and left"
+            );
+        }
+        state
+            .trials
+            .iter()
+            .for_each(|trial| self.check_trial(trial, scenario));
+        self.check_experiments_retention();
+    }
+
+    fn check_trial(&self, trial: &Trial, scenario: &Scenario) {
+        let state = &self.state;
+        let history = self.histories.get(&trial.id).map_or(&[][..], Vec::as_slice);
+        let inherited = trial
+            .attempts
+            .iter()
+            .any(|it| it.source.is_some_and(|it| it.trial != trial.id));
+        let iterations: Vec<_> = history.iter().map(|(iteration, _)| *iteration).collect();
+        let each_once = iterations.iter().copied().eq(1..=history.len() as u64);
+        assert!(
+            each_once || inherited,
+            "{:?} has the history {iterations:?}",
+            trial.id
+        );
+
+        let cause = trial.ending().unwrap().cause;
+        if matches!(cause, EndCause::Completed | EndCause::Criterion) {
+            let last = trial.last_result.as_ref().unwrap().iteration;
+            // A class that takes over a finished trial's state is stopped by its next result.
+            let is_class = state.spec.trainable.kind == TrainableKind::Class;
+            assert!(
+                last == scenario.steps || (inherited && is_class),
+                "{:?} ended at {last}",
+                trial.id
+            );
+        }
+        let failed = |it: &&_| matches!(it, Some((_, AttemptEnd::Failed(_))));
+        let failures = trial
+            .attempts
+            .iter()
+            .map(|it| &it.ended)
+            .filter(failed)
+            .count() as i64;
+        let allowed = state.spec.failures.max_failures;
+        assert!(cause != EndCause::Failed || (allowed >= 0 && failures == allowed + 1));
+
+        let options = &state.spec.checkpoints;
+        let Some(kept) = options.num_to_keep.map(|kept| kept as usize) else {
+            return;
+        };
+        let own = trial
+            .checkpoints
+            .iter()
+            .filter(|it| !state.is_inherited(it.id));
+        assert!(
+            own.count() <= kept + usize::from(options.score.is_some()),
+            "{trial:#?}"
+        );
+        if options.experiment_num_to_keep.is_none() && trial.damaged.is_empty() {
+            let own = self.committed.iter().filter(|it| it.id.trial == trial.id);
+            self.require_best(own.collect(), options.score.as_ref(), kept);
+        }
+    }
+
+    fn check_experiments_retention(&self) {
+        let (state, options) = (&self.state, &self.state.spec.checkpoints);
+        let Some(kept) = options.experiment_num_to_keep.map(|kept| kept as usize) else {
+            return;
+        };
+        let all = state.trials.iter().flat_map(|trial| &trial.checkpoints);
+        let needed_to_resume = 2 * state.counts.errored as usize;
+        assert!(
+            all.count() <= kept + needed_to_resume,
+            "experiment_num_to_keep is exceeded"
+        );
+        if options.num_to_keep.is_none() && state.trials.iter().all(|it| it.damaged.is_empty()) {
+            let score = options.score.as_ref().or(state.spec.objectives.first());
+            self.require_best(self.committed.iter().collect(), score, kept);
+        }
+    }
+
+    fn require_best(
+        &self,
+        mut checkpoints: Vec<&Checkpoint>,
+        score: Option<&Objective>,
+        count: usize,
+    ) {
+        checkpoints.sort_by_key(|it| std::cmp::Reverse(it.id));
+        if let Some(Objective { metric, mode }) = score {
+            checkpoints.sort_by(|a, b| mode.rank(a.result.number(metric), b.result.number(metric)));
+        }
+        for best in checkpoints.into_iter().take(count) {
+            assert!(
+                self.state.checkpoint(best.id).is_some(),
+                "{:?} is among the best and gone",
+                best.id
+            );
+        }
+    }
+}

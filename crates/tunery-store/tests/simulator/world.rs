@@ -1,0 +1,285 @@
+//! Runs one scenario: driver after driver, until the experiment has ended.
+
+use std::sync::Arc;
+
+use tunery_core::controller::{
+    Algorithms, CheckpointAction, Command, Controller, Event, Resume, Start,
+};
+use tunery_core::hooks::{HookResult, Hooks, NewTrial};
+use tunery_core::ids::TrialId;
+use tunery_core::record::{RunEndCause, Until};
+use tunery_core::request::Request;
+use tunery_core::resources::{CPU, Resources};
+use tunery_core::state::{ExperimentState, Status};
+use tunery_search::{Map, Searcher, Suggestion};
+
+use crate::agenda::{Agenda, Due};
+use crate::cluster::Cluster;
+use crate::oracle::Oracle;
+use crate::scenario::Scenario;
+use crate::storage::Storage;
+
+/// Far more than any scenario needs: past it, the run is taken never to end.
+const MOST_EVENTS: u64 = 200_000;
+/// Faults stop after so many events, or an unlucky experiment could be set back for ever.
+const FAULTY_EVENTS: u64 = 3_000;
+
+pub struct Report {
+    pub state: ExperimentState,
+    pub oracle: Oracle,
+    pub events: u64,
+}
+
+struct UnevenResources(bool);
+
+impl Hooks for UnevenResources {
+    fn prepare_trial(&mut self, state: &ExperimentState, trial: &mut NewTrial) -> HookResult {
+        if self.0 && trial.trial.0 % 3 == 1 {
+            let mut resources = Resources::clone(state.default_resources());
+            resources.bundles[0].set(CPU, 0.5.try_into().unwrap());
+            trial.resources = Some(Arc::new(resources));
+        }
+        Ok(())
+    }
+}
+
+/// What outlives a driver.
+struct World<'a> {
+    scenario: &'a Scenario,
+    agenda: Agenda,
+    storage: Storage,
+    events: u64,
+    traces: bool,
+}
+
+struct Driver<'a> {
+    controller: Controller,
+    searcher: Box<dyn Searcher>,
+    cluster: Cluster<'a>,
+    oracle: Oracle,
+}
+
+pub fn run(scenario: &Scenario) -> Report {
+    let agenda = Agenda::new(scenario.seed, scenario.faults.jitter);
+    let traces = std::env::var_os("TUNERY_SIMULATOR_TRACE").is_some();
+    let mut world = World {
+        scenario,
+        agenda,
+        storage: Storage::default(),
+        events: 0,
+        traces,
+    };
+    loop {
+        let mut driver = world.start_driver();
+        let survived = world.drive(&mut driver);
+        let state = driver.controller.take_state();
+        if survived {
+            assert!(driver.cluster.is_empty(), "a worker outlived its run");
+            world.storage.fsync(&mut world.agenda);
+            match state
+                .run_end
+                .as_ref()
+                .map(|end| (end.cause, end.reason.as_str()))
+            {
+                Some((RunEndCause::Finished | RunEndCause::Stopped, _)) => {
+                    driver.oracle.check_end(scenario, &world.storage);
+                    assert!(
+                        world.storage.open(&mut |_, _, _| ()) == state,
+                        "the replay differs"
+                    );
+                    return Report {
+                        state,
+                        oracle: driver.oracle,
+                        events: world.events,
+                    };
+                }
+                Some((RunEndCause::Failed, reason)) => assert_eq!(reason, "no space left"),
+                _ => {}
+            }
+        }
+        world.agenda.restart();
+    }
+}
+
+impl<'a> World<'a> {
+    fn start_driver(&mut self) -> Driver<'a> {
+        let spec = self.scenario.spec.clone();
+        spec.validate().unwrap();
+        let scheduler = spec.scheduler.build(&spec).unwrap();
+        let mut searcher = spec.build_searcher(&scheduler.fidelity()).unwrap();
+        let stoppers = spec
+            .stop
+            .iter()
+            .map(|stopper| stopper.build().unwrap())
+            .collect();
+        let hooks = Box::new(UnevenResources(self.scenario.uneven_resources));
+        let taught = searcher.learns().then(|| spec.searcher_objectives());
+        let mut algorithms = Algorithms::new(&spec, scheduler, stoppers, hooks, taught);
+        let mut oracle = Oracle::default();
+        let state = self.storage.open(&mut |state, at, record| {
+            algorithms.observe(state, record);
+            oracle.check(at, record);
+        });
+        algorithms
+            .take_lessons()
+            .for_each(|lesson| lesson.teach(searcher.as_mut()));
+        let start = Start {
+            state,
+            algorithms,
+            experiment_id: "00000".into(),
+            planned_trials: spec.num_samples,
+            spec,
+            resume: Resume::default(),
+            directory: String::new(),
+            remote: self.scenario.remote,
+        };
+        let controller = Controller::start(self.agenda.now(), start).unwrap();
+        self.agenda.add(self.agenda.now(), Due::Timeout);
+        Driver {
+            controller,
+            searcher,
+            cluster: Cluster::start(self.scenario, &mut self.agenda),
+            oracle,
+        }
+    }
+
+    /// False if the driver crashed.
+    fn drive(&mut self, driver: &mut Driver) -> bool {
+        loop {
+            while let Some(command) = driver.controller.poll_command() {
+                self.carry_out(command, driver);
+            }
+            if driver.controller.is_finished() {
+                return true;
+            }
+            let (agenda, storage) = (&mut self.agenda, &mut self.storage);
+            match agenda.next().expect("time-outs keep coming") {
+                Due::Event(event) => {
+                    self.events += 1;
+                    if self.scenario.kill_after == Some(self.events) {
+                        return false;
+                    }
+                    if self.events < FAULTY_EVENTS && agenda.chance(self.scenario.faults.crash) {
+                        storage.crash(agenda.chance(0.5), agenda);
+                        return false;
+                    }
+                    if self.traces {
+                        eprintln!("{:.4} {event:?}", agenda.now());
+                    }
+                    driver.controller.handle(agenda.now(), event);
+                    if self.events < FAULTY_EVENTS {
+                        self.meddle(driver);
+                    }
+                }
+                Due::Timeout => self.on_timeout(driver),
+                Due::Delivery(worker, message) => {
+                    driver.cluster.deliver(worker, message, storage, agenda)
+                }
+                Due::Step(worker) => driver.cluster.step(worker, storage, agenda),
+                Due::Death(worker) => driver.cluster.end(worker, agenda),
+                Due::NodeReturns(node) => driver.cluster.restore_node(node, agenda),
+                Due::Fsync => storage.fsync(agenda),
+                Due::Store(action, checkpoint) => {
+                    storage.perform(action, checkpoint, self.scenario, agenda)
+                }
+            }
+            assert!(
+                self.events < MOST_EVENTS && self.agenda.now() < 3600.0,
+                "the run does not end"
+            );
+        }
+    }
+
+    fn on_timeout(&mut self, driver: &mut Driver) {
+        let now = self.agenda.now();
+        driver.controller.handle_timeout(now);
+        let held =
+            |status: &Status| matches!(status, Status::Paused(it) if it.until == Until::Released);
+        let trial = driver
+            .controller
+            .state()
+            .live_trials()
+            .find(|it| held(&it.status))
+            .map(|it| it.id);
+        if let Some(trial) = trial.filter(|_| self.agenda.chance(0.3)) {
+            let _ = driver
+                .controller
+                .request(now, Request::ResumeTrial { trial });
+        }
+        if let Some(deadline) = driver.controller.next_deadline() {
+            self.agenda.add(deadline, Due::Timeout);
+        }
+    }
+
+    /// What users and the cluster may do after any event.
+    fn meddle(&mut self, driver: &mut Driver) {
+        let (agenda, faults) = (&mut self.agenda, &self.scenario.faults);
+        if agenda.chance(faults.node_loss) {
+            driver.cluster.lose_a_node(agenda);
+        }
+        let request = if agenda.chance(faults.interrupt) {
+            Request::Interrupt {
+                reason: "Ctrl-C".into(),
+            }
+        } else if agenda.chance(faults.request) {
+            let trials = driver.controller.state().trials.len();
+            let trial = TrialId(agenda.between(0, trials) as u32);
+            match agenda.between(0, 4) {
+                0 if trials < 10 => Request::AddTrial {
+                    config: Map::new().into(),
+                },
+                1 => Request::StopTrial { trial },
+                2 => Request::ResumeTrial { trial },
+                kind => Request::PauseTrial {
+                    trial,
+                    hold: kind == 3,
+                },
+            }
+        } else {
+            return;
+        };
+        // A request may name a trial that has ended or does not exist.
+        let _ = driver.controller.request(agenda.now(), request);
+    }
+
+    fn carry_out(&mut self, command: Command, driver: &mut Driver) {
+        if self.traces {
+            eprintln!("    {command:?}");
+        }
+        let (agenda, faults) = (&mut self.agenda, &self.scenario.faults);
+        match command {
+            Command::Append(transaction) => {
+                transaction
+                    .records
+                    .iter()
+                    .for_each(|record| driver.oracle.check(transaction.at, record));
+                self.storage.append(transaction, agenda);
+            }
+            Command::Flush => agenda.after(0.001, Due::Fsync),
+            Command::Checkpoint {
+                action: CheckpointAction::Evict,
+                checkpoint,
+            } => self.storage.evict(checkpoint),
+            Command::Checkpoint { action, checkpoint } => {
+                let is_recorded = self.storage.durable.open_deletes.contains(&checkpoint);
+                assert!(
+                    action != CheckpointAction::Delete || is_recorded,
+                    "{checkpoint:?} was deleted before its record"
+                );
+                agenda.after(faults.store_delay, Due::Store(action, checkpoint));
+            }
+            Command::Suggest { trial, sample } => {
+                let answer = match agenda.chance(faults.searcher_not_now) {
+                    true => Ok(Suggestion::NotNow),
+                    false => driver.searcher.suggest(trial, sample),
+                };
+                agenda.after(0.001, Due::Event(Event::Suggested(answer)));
+            }
+            Command::Teach(lesson) => lesson.teach(driver.searcher.as_mut()),
+            Command::Launch(launch) => driver.cluster.launch(launch, agenda),
+            Command::Send { worker, message } => driver.cluster.send(worker, message, agenda),
+            Command::Kill { worker } => agenda.after(0.01, Due::Death(worker)),
+            Command::Warn(_) => {}
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Sets a run up. Whatever can be refused is refused before storage is touched.
+
+use std::sync::Arc;
+
+use tunery_core::controller::{Algorithms, Controller, Event, Problem, Start};
+use tunery_core::hooks::HookError;
+use tunery_core::state::ExperimentState;
+use tunery_store::{Store, WriterContext};
+
+use super::clock::Clock;
+use super::plan::entropy;
+use super::searching::Searching;
+use super::{Plan, RunError, Runner};
+use crate::launcher::{Events, LaunchContext};
+
+impl Runner {
+    pub fn start(plan: Plan) -> Result<Self, RunError> {
+        let Plan {
+            mut spec,
+            location,
+            resume,
+            mut stoppers,
+            ..
+        } = plan;
+        let refused = |HookError(problem)| RunError::Refused(problem);
+        let failed = |error| RunError::Failed(format!("cannot start a thread: {error}"));
+        spec.validate().map_err(RunError::Refused)?;
+        let scheduler = plan
+            .scheduler
+            .map_or_else(|| spec.scheduler.build(&spec), Ok)
+            .map_err(refused)?;
+        for (position, stopper) in spec.stop.iter().enumerate() {
+            stoppers.insert(position, stopper.build().map_err(refused)?);
+        }
+        let fidelity = scheduler.fidelity();
+        // Small enough for any JSON reader to keep it exact.
+        spec.seed.get_or_insert_with(|| entropy() >> 11);
+        let is_built_in = plan.searcher.is_none();
+        let mut searcher = plan
+            .searcher
+            .map_or_else(|| spec.build_searcher(&fidelity), Ok)
+            .map_err(refused)?;
+        let taught = searcher.learns().then(|| spec.searcher_objectives());
+        let mut algorithms = Algorithms::new(&spec, scheduler, stoppers, plan.hooks, taught);
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("tunery-io")
+            .enable_all()
+            .build()
+            .map_err(failed)?;
+
+        let (sender, events) = crossbeam_channel::unbounded();
+        let from_store = sender.clone();
+        let context = WriterContext {
+            sync: spec.sync.clone(),
+            events: Arc::new(move |event| drop(from_store.send(Event::Store(event)))),
+        };
+        let (mut store, state) = match resume {
+            None => (
+                Store::create(&location, context)?,
+                ExperimentState::default(),
+            ),
+            Some(_) => Store::resume(&location, context, &mut |state, record| {
+                algorithms.observe(state, record)
+            })?,
+        };
+        let mut experiment_id = format!("{:05x}", entropy() & 0xf_ffff);
+        if state.runs > 0 {
+            experiment_id.clone_from(&state.experiment_id);
+            spec.seed = state.spec.seed;
+            if is_built_in {
+                searcher = spec.build_searcher(&fidelity).map_err(refused)?;
+            }
+        }
+        let planned_trials = spec
+            .num_samples
+            .map(|samples| searcher.total_trials(samples));
+        let mut searcher = Searching::start(searcher, sender.clone()).map_err(failed)?;
+        algorithms
+            .take_lessons()
+            .for_each(|lesson| searcher.teach(lesson));
+
+        let directory = store.directory().to_owned();
+        let unreadable = || {
+            let directory = directory.display();
+            RunError::Refused(format!(
+                "the path {directory} is not valid UTF-8; choose another storage path"
+            ))
+        };
+        let directory_text = directory.to_str().ok_or_else(unreadable)?.to_owned();
+        store.begin(&state);
+        let clock = Clock::start(state.updated);
+        let start = Start {
+            state,
+            algorithms,
+            spec,
+            experiment_id,
+            planned_trials,
+            resume: resume.unwrap_or_default(),
+            directory: directory_text,
+            remote: location.is_remote(),
+        };
+        let controller = Controller::start(clock.now(), start)?;
+        plan.blobs
+            .into_iter()
+            .for_each(|(name, bytes)| store.put_blob(&name, bytes));
+
+        let context = LaunchContext {
+            events: Events::new(sender),
+            runtime: runtime.handle().clone(),
+            directory: directory.clone(),
+        };
+        let mut runner = Self {
+            controller,
+            events,
+            searcher,
+            launcher: plan.launcher,
+            store: Some(store),
+            progress: plan.progress,
+            runtime: Some(runtime),
+            location,
+            directory,
+            next_tick: clock.now(),
+            clock,
+        };
+        runner.begin(context).map(|()| runner)
+    }
+
+    fn begin(&mut self, context: LaunchContext) -> Result<(), RunError> {
+        if let Some(progress) = &mut self.progress {
+            progress.start(
+                self.controller.state(),
+                &self.directory,
+                &self.location.to_string(),
+            );
+        }
+        self.carry_out_commands();
+        let Err(error) = self.launcher.start(context) else {
+            return Ok(());
+        };
+        self.controller
+            .abort(self.clock.now(), Problem::Failed(error.to_string()));
+        self.carry_out_commands();
+        self.wind_down();
+        Err(RunError::Failed(error.to_string()))
+    }
+}
