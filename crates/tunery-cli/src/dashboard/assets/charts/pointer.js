@@ -1,0 +1,55 @@
+// Pointing at a trial in a chart: a tooltip, a highlight in every view, and a click that opens it.
+
+import { element, facts, fill } from "tunery/dom.js";
+import { formatValue, shorten } from "tunery/format.js";
+
+const MOST_PARAMETERS = 8;
+const DRAG_PIXELS = 4;
+const tooltip = element("div.tooltip", { hidden: true });
+document.body.append(tooltip);
+
+function showTooltip(model, trial, event) {
+  const metric = model.objective?.metric;
+  const score = metric == null ? [] : [[metric, model.score(trial)]];
+  const values = [...score, ...Object.entries(trial.parameters).slice(0, MOST_PARAMETERS)];
+  fill(
+    tooltip,
+    element("strong", {}, element(`i.swatch.${trial.outcome}`), trial.id),
+    trial.reason && element("p", {}, shorten(trial.reason, 160)),
+    facts(values.map(([name, value]) => [name, shorten(formatValue(value), 40)])),
+  );
+  tooltip.hidden = false;
+  const { offsetWidth: width, offsetHeight: height } = tooltip;
+  const fits = event.clientX + width + 24 < innerWidth;
+  tooltip.style.left = `${event.clientX + (fits ? 14 : -width - 14)}px`;
+  tooltip.style.top = `${Math.min(event.clientY + 14, innerHeight - height - 8)}px`;
+}
+
+/** `find(x, y)` gives the trial at a point of `surface`, if there is one. */
+export function pointAtTrials(model, surface, find) {
+  let pressed = null;
+  const trialAt = (event) => {
+    const { left, top } = surface.getBoundingClientRect();
+    return find(event.clientX - left, event.clientY - top);
+  };
+  const point = (trial, event) => {
+    model.hover(trial?.number ?? null);
+    surface.classList.toggle("pointing", Boolean(trial));
+    if (trial) showTooltip(model, trial, event);
+    else tooltip.hidden = true;
+  };
+  surface.addEventListener("pointermove", (event) =>
+    point(event.buttons ? null : trialAt(event), event),
+  );
+  surface.addEventListener("pointerleave", () => point(null));
+  surface.addEventListener("pointerdown", (event) => (pressed = event));
+  surface.addEventListener("pointerup", (event) => {
+    const moved =
+      pressed && Math.hypot(event.clientX - pressed.clientX, event.clientY - pressed.clientY);
+    const trial = pressed && moved < DRAG_PIXELS && event.button === 0 && trialAt(event);
+    pressed = null;
+    if (!trial) return;
+    tooltip.hidden = true;
+    model.open(trial.number);
+  });
+}

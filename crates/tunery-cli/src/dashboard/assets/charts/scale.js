@@ -1,0 +1,133 @@
+// Scales map values to places from 0 to 1. Their bounds are round, so they seldom move as results
+// arrive, and `key` changes only when they do.
+
+import { compareText, formatDuration, formatNumber, formatValue, shorten } from "tunery/format.js";
+
+const MARGIN = 0.025;
+const LARGEST = 1e300;
+const CLOCK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200];
+
+function roundStep(rough) {
+  const power = 10 ** Math.floor(Math.log10(rough));
+  return power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
+}
+
+function multiples(low, high, step) {
+  const first = Math.ceil(low / step - 1e-9);
+  const count = Math.floor(high / step + 1e-9) - first + 1;
+  return Array.from({ length: count }, (_, at) => Number(((first + at) * step).toPrecision(14)));
+}
+
+function extent(values, robust) {
+  let [low, high] = [Infinity, -Infinity];
+  for (const value of values) {
+    if (value < low) low = value;
+    if (value > high) high = value;
+  }
+  if (!robust || values.length < 8) return [low, high];
+  // One diverged trial must not flatten all the others.
+  const stride = Math.ceil(values.length / 2000);
+  const sample = Float64Array.from(values.filter((_, at) => at % stride === 0)).sort();
+  const [lower, upper] = [0.15, 0.85].map((share) => sample[Math.floor(share * sample.length)]);
+  const reach = upper > lower ? 6 * (upper - lower) : Infinity;
+  // The good end always stays in view.
+  if (robust === "min") return [low, high > upper + reach ? upper + reach / 3 : high];
+  return [low < lower - reach ? lower - reach / 3 : low, high];
+}
+
+/**
+ * A scale that spans `values`. Options: `log`; `whole` for integer ticks; `duration` for seconds;
+ * `tight` to leave the bounds unrounded; `robust`, a mode, to leave out far outliers on the bad side.
+ */
+export function numberScale(values, options = {}) {
+  const { whole = false, duration = false, tight = false, robust = null } = options;
+  const finite = values.filter((value) => typeof value === "number" && Math.abs(value) < LARGEST);
+  const log = Boolean(options.log) && finite.some((value) => value > 0);
+  const forward = log ? Math.log10 : (value) => value;
+  const back = log ? (value) => 10 ** value : (value) => value;
+  const usable = log ? finite.filter((value) => value > 0).map(forward) : finite;
+  let [low, high] = usable.length > 0 ? extent(usable, robust) : [0, 1];
+  if (high - low <= Math.max(Math.abs(high) * 1e-12, 1 / LARGEST)) {
+    const room = whole || log ? Math.max(1, Math.abs(high) * 1e-6) : Math.abs(high) / 10;
+    [low, high] = room > 1 / LARGEST ? [low - room, high + room] : [-1, 1];
+  }
+  if (!tight) {
+    const step = Math.max(roundStep((high - low) / 20), whole && !log ? 1 : 0);
+    [low, high] = [Math.floor(low / step) * step, Math.ceil(high / step) * step];
+  }
+  const start = low - (high - low) * MARGIN;
+  const length = (high - low) * (1 + 2 * MARGIN);
+  const place = (value) => (typeof value === "number" ? (forward(value) - start) / length : NaN);
+  const valueAt = (at) => back(start + at * length);
+  const digits = Math.ceil(Math.log10(Math.abs(back(high)) / (back(high) - back(low)))) + 3;
+  const label = duration ? formatDuration : (it) => formatNumber(it, Math.max(3, digits));
+
+  function tickValues(most) {
+    if (log && high - low >= 1) {
+      const stride = Math.ceil((high - low) / most);
+      const factors = (high - low) * 3 <= most ? [1, 2, 5] : [1];
+      return multiples(low - 1, high, stride)
+        .flatMap((power) => factors.map((factor) => Number(`${factor}e${power}`)))
+        .filter((value) => forward(value) >= low - 1e-9 && forward(value) <= high + 1e-9);
+    }
+    const rough = (back(high) - back(low)) / most;
+    let step = Math.max(roundStep(rough), whole ? 1 : 0);
+    if (duration && rough > 1) {
+      step = CLOCK_STEPS.find((it) => it >= rough) ?? 86400 * Math.ceil(roundStep(rough / 86400));
+    }
+    return multiples(back(low), back(high), step);
+  }
+
+  return {
+    key: `${log} ${low} ${high}`,
+    log,
+    place,
+    valueAt,
+    ticks: (most) => tickValues(most).map((value) => [place(value), label(value)]),
+    between(from, to) {
+      // A range that reaches an end takes in the outliers beyond it.
+      const [least, greatest] = [
+        from <= 0 ? -Infinity : valueAt(from),
+        to >= 1 ? Infinity : valueAt(to),
+      ];
+      return {
+        label: `${label(valueAt(from))} to ${label(valueAt(to))}`,
+        includes: (value) => typeof value === "number" && value >= least && value <= greatest,
+        ends: [valueAt(from), valueAt(to)],
+      };
+    },
+  };
+}
+
+/** Evenly spaced labels: those in `order` first, then numbers by size, then the rest by name. */
+export function categoryScale(values, order = []) {
+  const nameOf = (value) => (typeof value === "number" ? String(value) : formatValue(value));
+  const byName = new Map(values.map((value) => [nameOf(value), value]));
+  const listed = new Map(order.map((name, at) => [name, at]));
+  const names = [...byName.keys()].sort(
+    (a, b) => (listed.get(a) ?? 1e9) - (listed.get(b) ?? 1e9) || a - b || compareText(a, b),
+  );
+  const places = new Map(names.map((name, at) => [name, (at + 0.5) / names.length]));
+  const label = (name) => shorten(formatValue(byName.get(name)), 16);
+  return {
+    key: JSON.stringify(names),
+    band: 1 / Math.max(names.length, 1),
+    place: (value) => (value === undefined ? NaN : (places.get(nameOf(value)) ?? NaN)),
+    ticks(most) {
+      const stride = Math.ceil(names.length / (1.5 * most));
+      return names.filter((_, at) => at % stride === 0).map((it) => [places.get(it), label(it)]);
+    },
+    between(from, to) {
+      const chosen = names.filter((name) => places.get(name) >= from && places.get(name) <= to);
+      const members = new Set(chosen);
+      return {
+        label: shorten(chosen.map(label).join(", "), 40) || "none",
+        includes: (value) => value !== undefined && members.has(nameOf(value)),
+        ends: [chosen[0], chosen.at(-1)].map((name) => byName.get(name)),
+      };
+    },
+  };
+}
+
+/** Keeps a place on the chart, so that an outlier shows at the edge. */
+export const clamp = (place) => Math.min(Math.max(place, 0.004), 0.996);

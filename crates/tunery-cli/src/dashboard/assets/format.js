@@ -1,0 +1,54 @@
+// Numbers, times and values as short text.
+
+export function formatNumber(number, digits = 4) {
+  const size = Math.abs(number);
+  if (!Number.isFinite(number) || (Number.isInteger(number) && size < 1e9)) return String(number);
+  if (size < 1e-3 || size >= 1e6) {
+    const [mantissa, exponent] = number.toExponential(digits - 1).split("e");
+    return `${Number(mantissa)}e${Number(exponent)}`;
+  }
+  return String(size >= 10 ** digits ? Math.round(number) : Number(number.toPrecision(digits)));
+}
+
+export function formatValue(value) {
+  if (value === undefined) return "";
+  if (value === null) return "None";
+  if (typeof value === "number") return formatNumber(value);
+  if (typeof value === "boolean") return value ? "True" : "False";
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
+export const formatCount = (count) => count.toLocaleString("en-US");
+
+export const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+export function formatDuration(seconds) {
+  if (seconds == null) return "";
+  if (seconds < 0) return `-${formatDuration(-seconds)}`;
+  if (seconds < 59.5) return `${formatNumber(seconds, seconds < 1 ? 2 : 3)}s`;
+  const units = [
+    ["d", 86400],
+    ["h", 3600],
+    ["m", 60],
+    ["s", 1],
+  ];
+  const whole = Math.round(seconds);
+  const largest = units.findIndex(([, length]) => whole >= length);
+  const [[major, long], [minor, short]] = units.slice(largest);
+  const rest = Math.floor((whole % long) / short);
+  return `${Math.floor(whole / long)}${major}${rest ? ` ${rest}${minor}` : ""}`;
+}
+
+export function formatBytes(bytes) {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
+  return `${formatNumber(bytes / 1024 ** power, 3)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+export const formatDate = (time) =>
+  new Date(time * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+export const capitalize = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+export const compareText = new Intl.Collator("en", { numeric: true }).compare;

@@ -1,0 +1,231 @@
+// One experiment's page: the bar, the glance, a tab of charts, the table and the opened trial.
+
+import { element, fill, menu, rebuild, setOptions, setText } from "tunery/dom.js";
+import { capitalize, formatDate } from "tunery/format.js";
+import { Model } from "tunery/model.js";
+import { themeButton } from "tunery/theme.js";
+import { Curves } from "tunery/views/curves.js";
+import { askForTrial, askToStop } from "tunery/views/dialogs.js";
+import { statusPill } from "tunery/views/experiments.js";
+import { Glance } from "tunery/views/glance.js";
+import { History } from "tunery/views/history.js";
+import { Importance } from "tunery/views/importance.js";
+import { Parallel } from "tunery/views/parallel.js";
+import { Parameters } from "tunery/views/parameters.js";
+import { Pareto } from "tunery/views/pareto.js";
+import { Table } from "tunery/views/table.js";
+import { Lineage, Timeline } from "tunery/views/timeline.js";
+import { TrialPanel } from "tunery/views/trial.js";
+
+const hasClones = ({ trials }) =>
+  trials.some((trial) =>
+    trial.attempts.some(({ source }) => source && source.trial !== trial.number),
+  );
+
+const TABS = [
+  { name: "Curves", views: [Curves, History], columns: "3fr 2fr" },
+  { name: "Coordinates", views: [Parallel, Importance], columns: "1fr 240px" },
+  { name: "Parameters", views: [Parameters] },
+  {
+    name: "Pareto front",
+    views: [Pareto],
+    applies: ({ summary }) => summary.objectives.length > 1,
+  },
+  { name: "Timeline", views: [Timeline] },
+  { name: "Lineage", views: [Lineage], applies: hasClones },
+];
+
+export class ExperimentPage {
+  #listeners = new AbortController();
+  #title = element("h1");
+  #status = element("span");
+  #about = element("span.subject");
+  #note = element("span.subject.note");
+  #problem = element("p.problem", { role: "alert" });
+  #loading = element("p.empty", {}, "Reading the experiment…");
+  #charts = element("div.charts", { role: "tabpanel" });
+  #metric = menu("Metric", [], (metric) => this.#chooseMetric(metric));
+  #mode = menu(
+    "Direction",
+    [
+      ["min", "lowest"],
+      ["max", "highest"],
+    ],
+    (mode) => this.model.choose({ metric: this.model.objective.metric, mode }),
+  );
+  #aim = element(
+    "div.tools",
+    {},
+    element("span.subject", {}, "Best is the"),
+    this.#mode,
+    this.#metric,
+  );
+  #steering = element(
+    "div.tools",
+    { hidden: true },
+    element("button.primary", { onclick: () => askForTrial(this.model) }, "Add trial"),
+    element("button", { onclick: () => askToStop(this.model) }, "Stop experiment"),
+  );
+  #tabs = TABS.map((tab) => ({ ...tab, button: element("button", { role: "tab" }, tab.name) }));
+  #current = this.#tabs[0];
+
+  constructor(source, { inFolder = false } = {}) {
+    const model = (this.model = new Model(source));
+    this.glance = new Glance(model);
+    this.table = new Table(model);
+    this.panel = new TrialPanel(model, () => this.#closeTrial());
+    for (const tab of this.#tabs) tab.button.addEventListener("click", () => this.#showTab(tab));
+    const brand = inFolder
+      ? element("a.brand", { href: "#", title: "All experiments" }, "Tunery")
+      : element("span.brand", {}, "Tunery");
+    const tools = element("div.tools", {}, this.#note, this.#steering, themeButton());
+    const bar = element("header.bar", {}, brand, this.#title, this.#status, this.#about, tools);
+    const onkeydown = (event) => this.#moveAlongTabs(event);
+    const tabs = element(
+      "div.tabs",
+      { role: "tablist", onkeydown },
+      this.#tabs.map((tab) => tab.button),
+    );
+    const views = element(
+      "div.views",
+      {},
+      element("nav", {}, tabs, this.#aim),
+      this.#charts,
+      this.table.node,
+    );
+    this.main = element(
+      "main.experiment",
+      { hidden: true },
+      this.glance.node,
+      element("div.split", {}, views, this.panel.node),
+    );
+    this.node = element("div.page", {}, bar, this.#problem, this.#loading, this.main);
+
+    model.on("change", () => this.#render());
+    model.on("focus", () => this.#highlight());
+    const { signal } = this.#listeners;
+    addEventListener("themechange", () => model.changed(), { signal });
+    addEventListener("keydown", (event) => this.#shortcut(event), { signal });
+    document.addEventListener("visibilitychange", () => model.hurry(), { signal });
+    model.follow();
+  }
+
+  close() {
+    this.#listeners.abort();
+    this.model.close();
+  }
+
+  #chooseMetric(metric) {
+    // Without a mode, the server takes the experiment's own for this metric, or guesses one.
+    this.model.choose({ metric });
+  }
+
+  #closeTrial() {
+    this.model.open(null);
+    this.table.focus();
+  }
+
+  #showTab(tab) {
+    this.#current = tab;
+    this.model.changed();
+  }
+
+  get #openTabs() {
+    return this.#tabs.filter((tab) => !tab.button.hidden);
+  }
+
+  #moveAlongTabs(event) {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!step) return;
+    const tabs = this.#openTabs;
+    this.#showTab(tabs.at((tabs.indexOf(this.#current) + step) % tabs.length));
+    this.#current.button.focus();
+  }
+
+  #shortcut(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]"))
+      return;
+    const { key, target } = event;
+    if (target.matches?.("input, select")) {
+      if (target === this.table.search && (key === "Enter" || key === "ArrowDown"))
+        this.table.focus();
+      return;
+    }
+    if (key === "Escape" && this.model.opened !== null) this.#closeTrial();
+    else if (key === "Escape") this.model.selection.clear();
+    else if (key === "/") this.table.search.focus();
+    else if (key === "t") this.table.focus();
+    else if (/^[1-9]$/.test(key) && this.#openTabs[key - 1]) this.#showTab(this.#openTabs[key - 1]);
+    else return;
+    event.preventDefault();
+  }
+
+  #render() {
+    const { model } = this;
+    setText(this.#problem, model.problem ?? "");
+    this.#loading.hidden = Boolean(model.summary || model.problem);
+    if (!model.summary) return;
+    this.main.hidden = false;
+    this.#renderBar();
+    this.glance.render();
+    this.panel.render();
+    this.table.render();
+    this.#renderTabs();
+  }
+
+  #renderBar() {
+    const { summary, objective, steerable, source } = this.model;
+    document.title = `${summary.name} · Tunery`;
+    setText(this.#title, summary.name);
+    rebuild(this.#status, summary.status, () => statusPill(summary.status));
+    const scheduler = summary.scheduler === "fifo" ? [] : [`${summary.scheduler} scheduler`];
+    const reason =
+      summary.status === "finished" || !summary.reason ? [] : [capitalize(summary.reason)];
+    setText(this.#about, [`${summary.searcher} search`, ...scheduler, ...reason].join(" · "));
+    this.#about.title = this.#about.textContent;
+    this.#steering.hidden = !steerable;
+    const ended = summary.status === "finished" ? "has finished" : "is not running";
+    const note = source.updates
+      ? `This experiment ${ended}, so it cannot be steered.`
+      : `Report of ${formatDate(summary.now)}`;
+    setText(this.#note, steerable ? "" : note);
+    this.#aim.hidden = !objective;
+    if (!objective) return;
+    const metrics = [...new Set([...summary.metrics, objective.metric])];
+    setOptions(
+      this.#metric,
+      metrics.map((name) => [name, name]),
+    );
+    // Only on news, or an update would take back a choice that is still on its way.
+    const aim = JSON.stringify([objective, metrics.length]);
+    if (this.#aim.dataset.shown === aim) return;
+    this.#aim.dataset.shown = aim;
+    [this.#metric.value, this.#mode.value] = [objective.metric, objective.mode];
+  }
+
+  #renderTabs() {
+    for (const tab of this.#tabs)
+      tab.button.hidden = tab.applies ? !tab.applies(this.model) : false;
+    if (this.#current.button.hidden) this.#current = this.#tabs[0];
+    const current = this.#current;
+    for (const tab of this.#tabs) {
+      tab.button.ariaSelected = String(tab === current);
+      tab.button.tabIndex = tab === current ? 0 : -1;
+    }
+    current.made ??= current.views.map((View) => new View(this.model));
+    if (this.#charts.firstChild !== current.made[0].node) {
+      fill(
+        this.#charts,
+        current.made.map((view) => view.node),
+      );
+      this.#charts.style.setProperty("--columns", current.columns ?? "1fr");
+      this.#charts.ariaLabel = current.name;
+    }
+    for (const view of current.made) view.render();
+  }
+
+  #highlight() {
+    if (!this.model.summary) return;
+    for (const view of [this.table, ...(this.#current.made ?? [])]) view.highlight?.();
+  }
+}

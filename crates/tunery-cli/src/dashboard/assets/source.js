@@ -1,0 +1,59 @@
+// Where the page gets its data: the server's JSON API, or the copy inside a report.
+
+export async function callApi(path, query = {}, body = undefined) {
+  const given = Object.entries(query).filter(([, value]) => value != null);
+  const token = new URLSearchParams(location.search).get("token");
+  const response = await fetch(`api/experiments${path}?${new URLSearchParams(given)}`, {
+    method: body === undefined ? "GET" : "POST",
+    headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
+    body,
+  }).catch(() => {
+    throw new Error("The dashboard does not answer. Is `tunery dashboard` still running?");
+  });
+  const answer = await response.json().catch(() => ({ error: `HTTP status ${response.status}` }));
+  if (!response.ok) throw new Error(answer.error);
+  return answer;
+}
+
+export function serverSource(name) {
+  const call = (path, query, body) => callApi(`/${encodeURIComponent(name)}${path}`, query, body);
+  return {
+    updates: true,
+    summary: (objective) => call("", { ...objective }),
+    space: () => call("/space"),
+    trials: (since) => call("/trials", { since }),
+    curves: (metric, since) => call("/curves", { metric, since }),
+    curve: async (metric, trial) => (await call("/curves", { metric, trial })).curves[0],
+    importance: (objective) => call("/importance", objective),
+    pareto: () => call("/pareto"),
+    trial: (number) => call(`/trials/${number}`),
+    output: (number, stream) => call(`/trials/${number}/output`, { stream }),
+    /** `config` is JSON text, so that large integers keep their digits. */
+    addTrial: (config) => call("/trials", {}, `{"config":${config}}`),
+    steerTrial: (number, action) => call(`/trials/${number}/${action}`, {}, "{}"),
+    stop: () => call("/stop", {}, "{}"),
+  };
+}
+
+export function reportSource(report) {
+  const metric = (name) => report.metrics.find((it) => it.name === name);
+  const metrics = report.metrics.map((it) => it.name);
+  return {
+    updates: false,
+    async summary(chosen) {
+      const objective = chosen
+        ? { metric: chosen.metric, mode: chosen.mode ?? metric(chosen.metric).mode }
+        : report.summary.objective;
+      const best = metric(objective?.metric)?.best[objective.mode] ?? null;
+      return { ...report.summary, metrics, objective, best };
+    },
+    space: async () => report.space,
+    trials: async () => report.trials,
+    curves: async (name) => ({ complete: true, curves: metric(name)?.curves ?? [] }),
+    curve: async (name, trial) => metric(name)?.curves.find((curve) => curve.trial === trial),
+    importance: async (objective) => metric(objective.metric).importance,
+    pareto: async () => report.pareto,
+    trial: async (number) => report.details[number],
+    output: async (number, stream) => report.outputs[number]?.[stream] ?? { omitted: true },
+  };
+}

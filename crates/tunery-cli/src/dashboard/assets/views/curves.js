@@ -1,0 +1,244 @@
+// Every trial's learning curve, with marks where it was stopped, paused or cloned, or failed.
+
+import { crowd, distanceToSegment, dot, nearest, opacity } from "tunery/charts/layers.js";
+import { Plot } from "tunery/charts/plot.js";
+import { pointAtTrials } from "tunery/charts/pointer.js";
+import { clamp, numberScale } from "tunery/charts/scale.js";
+import { card, element, menu, rebuild, toggle } from "tunery/dom.js";
+import { plural } from "tunery/format.js";
+import { color } from "tunery/theme.js";
+
+const X_AXES = { iteration: "Iteration", seconds: "Training time" };
+const DEPTH = { stopped: 0, failed: 1, completed: 2 };
+/** Far outside the chart, yet small enough for a canvas to draw a line to. */
+const FAR = 50;
+
+const within = (place) => Math.min(Math.max(place, -FAR), FAR);
+
+function tracePath(context, plot, xs, ys) {
+  context.beginPath();
+  let joined = false;
+  for (let at = 0; at < xs.length; at += 1) {
+    const [x, y] = [
+      plot.left(within(plot.x.place(xs[at]))),
+      plot.top(within(plot.y.place(ys[at]))),
+    ];
+    if (joined) context.lineTo(x, y);
+    else context.moveTo(x, y);
+    joined = !Number.isNaN(y);
+  }
+}
+
+function drawMark(context, kind, x, y, size) {
+  context.fillStyle = context.strokeStyle = color(kind);
+  context.beginPath();
+  if (kind === "failed" || kind === "stopped") {
+    context.lineWidth = 1.5;
+    for (const slope of [1, -1]) {
+      context.moveTo(x - size, y - slope * size);
+      context.lineTo(x + size, y + slope * size);
+    }
+    context.stroke();
+    return;
+  }
+  if (kind === "paused") {
+    for (const offset of [-size, size / 3])
+      context.rect(x + offset, y - size, size / 1.5, 2 * size);
+  } else if (kind === "cloned") {
+    const reach = size * 1.4;
+    for (const [dx, dy] of [
+      [-1, 0],
+      [0, 1],
+      [1, 0],
+      [0, -1],
+    ])
+      context.lineTo(x + dx * reach, y + dy * reach);
+  } else {
+    dot(context, x, y, size * 0.8);
+  }
+  context.fill();
+}
+
+/** Draws a curve in the context's stroke, then its marks and the mark `last` at its end. */
+export function drawCurve(context, plot, curve, axis, { last = null, size = 3 } = {}) {
+  tracePath(context, plot, curve[axis], curve.value);
+  context.stroke();
+  if (!last) return;
+  context.globalAlpha = Math.min(1, context.globalAlpha * 1.8);
+  const end = curve.value.findLastIndex((value) => value !== null);
+  for (const [kind, at] of [...curve.marks, [last, end]]) {
+    const [x, y] = [plot.x.place(curve[axis][at]), plot.y.place(curve.value[at])];
+    drawMark(context, kind, plot.left(x), plot.top(plot.zoomed ? y : clamp(y)), size);
+  }
+}
+
+export class Curves {
+  #axis = "iteration";
+  #log = false;
+  #zoom = null;
+  #drags = "select";
+  #scales = { key: null };
+  #shown = false;
+  #legend = element("div.legend");
+
+  constructor(model) {
+    this.model = model;
+    const change = (apply) => (value) => {
+      apply(value);
+      this.#zoom = null;
+      model.changed();
+    };
+    this.plot = new Plot("The learning curves of all trials", {
+      onresize: () => model.changed(),
+      ondrag: (box) => (this.#drags === "zoom" ? this.#zoomTo(box) : this.#select(box)),
+      onreset: change(() => model.selection.set("curves", null)),
+    });
+    pointAtTrials(model, this.plot.surface, (x, y) => this.#find(x, y));
+    const zoom = toggle(
+      "Zoom",
+      change((on) => (this.#drags = on ? "zoom" : "select")),
+    );
+    zoom.title = "Drag to zoom, not to select. Double-click to go back.";
+    const tools = [
+      this.#legend,
+      menu(
+        "Horizontal axis",
+        Object.entries(X_AXES),
+        change((axis) => (this.#axis = axis)),
+      ),
+      toggle(
+        "Log",
+        change((log) => (this.#log = log)),
+      ),
+      zoom,
+    ];
+    this.node = card("Learning curves", tools, this.plot.node);
+  }
+
+  #zoomTo(box) {
+    const { x, y } = this.plot;
+    this.#zoom = { x: box.x.map(x.valueAt), y: box.y.map(y.valueAt) };
+    this.model.changed();
+  }
+
+  /** Selects the trials whose curves cross the box. */
+  #select({ x: [left, right], y: [bottom, top] }) {
+    const crosses = (x0, y0, x1, y1) => {
+      if (x1 < left || x0 > right) return false;
+      const heightAt = (x) => (x1 === x0 ? y1 : y0 + ((y1 - y0) * (x - x0)) / (x1 - x0));
+      const heights = [heightAt(Math.max(x0, left)), heightAt(Math.min(x1, right))];
+      return Math.max(...heights) >= bottom && Math.min(...heights) <= top;
+    };
+    const found = this.model.trials.filter((trial) =>
+      this.#segments(trial, left, right).some((it) => crosses(...it)),
+    );
+    const numbers = new Set(found.map((trial) => trial.number));
+    const test = (trial) => numbers.has(trial.number);
+    this.model.selection.set("curves", { label: plural(numbers.size, "curve"), test });
+  }
+
+  /** The segments of a trial's curve that reach between two horizontal places. */
+  #segments(trial, left, right) {
+    const curve = this.model.curves.get(trial.number);
+    const { x, y } = this.plot;
+    const [xs, from, to] = [curve?.[this.#axis] ?? [], x.valueAt(left), x.valueAt(right)];
+    const segments = [];
+    for (let at = 0; at < xs.length; at += 1) {
+      const before = Math.max(at - 1, 0);
+      if (xs[at] < from || xs[before] > to) continue;
+      segments.push([before, at].flatMap((it) => [x.place(xs[it]), y.place(curve.value[it])]));
+    }
+    return segments;
+  }
+
+  #find(x, y) {
+    const { left, top, layers } = this.plot;
+    return nearest(this.model, (trial) => {
+      const near = this.#segments(trial, (x - 8) / layers.width, (x + 8) / layers.width);
+      const distance = ([x0, y0, x1, y1]) =>
+        distanceToSegment(x, y, left(x0), top(y0), left(x1), top(y1));
+      return Math.min(...near.map(distance).filter(Number.isFinite));
+    });
+  }
+
+  #fitScales() {
+    const { curves, objective, revision } = this.model;
+    const key = JSON.stringify([revision, this.#axis, this.#log, this.#zoom]);
+    if (key === this.#scales.key) return this.#scales;
+    const [xs, ys] = [[], []];
+    for (const curve of curves.values()) {
+      xs.push(Math.min(...curve[this.#axis]), Math.max(...curve[this.#axis]));
+      curve.outline ??= outline(curve.value);
+      ys.push(...curve.outline);
+    }
+    const [zoom, timed] = [this.#zoom, this.#axis === "seconds"];
+    const tight = Boolean(zoom);
+    this.#scales = {
+      key,
+      x: numberScale(zoom?.x ?? xs, { whole: !timed, duration: timed, tight }),
+      y: numberScale(zoom?.y ?? ys, {
+        log: this.#log,
+        tight,
+        robust: !this.#log && objective?.mode,
+      }),
+      any: ys.length > 0,
+    };
+    return this.#scales;
+  }
+
+  render() {
+    const { model, plot } = this;
+    const { x, y, any } = this.#fitScales();
+    const title = `${model.objective?.metric} by ${X_AXES[this.#axis].toLowerCase()}`;
+    plot.zoomed = Boolean(this.#zoom);
+    this.#shown = plot.frame(x, y, { title, empty: any ? "" : "No results yet" });
+    if (!this.#shown) return;
+    const trials = model.trials.filter((trial) => model.curves.has(trial.number));
+    trials.sort((a, b) => (DEPTH[a.outcome] ?? 3) - (DEPTH[b.outcome] ?? 3));
+    this.#renderLegend(trials);
+    const count = trials.filter((trial) => model.selection.includes(trial)).length;
+    const [alpha, size] = [opacity(count), count > 500 ? 2 : 3];
+    plot.layers.paint(model, trials, [plot.key, crowd(count)], (context, trial, selected) => {
+      context.globalAlpha = selected ? (trial.outcome === "running" ? 1 : alpha) : 0.5;
+      context.strokeStyle = color(selected ? trial.outcome : "dimmed");
+      context.lineWidth = count > 500 || !selected ? 1 : 1.25;
+      const last = selected ? trial.outcome : null;
+      drawCurve(context, plot, model.curves.get(trial.number), this.#axis, { last, size });
+    });
+  }
+
+  #renderLegend(trials) {
+    const kinds = new Set(trials.map((trial) => trial.outcome));
+    for (const { marks } of this.model.curves.values()) marks.forEach(([kind]) => kinds.add(kind));
+    const symbols = { best: "━", stopped: "✕", failed: "✕", paused: "❚❚", cloned: "◆" };
+    const shown = Object.keys(symbols).filter((kind) => kind === "best" || kinds.has(kind));
+    rebuild(this.#legend, shown, () =>
+      shown.map((kind) => element("span", {}, element(`b.${kind}`, {}, symbols[kind]), kind)),
+    );
+  }
+
+  highlight() {
+    if (!this.#shown) return;
+    const context = this.plot.layers.clear(this.plot.layers.top);
+    for (const [trial, name] of this.model.emphasized) {
+      const curve = this.model.curves.get(trial.number);
+      if (!curve) continue;
+      Object.assign(context, { strokeStyle: color(name), lineWidth: 2.25 });
+      const last = trial.outcome === "completed" ? name : trial.outcome;
+      drawCurve(context, this.plot, curve, this.#axis, { last, size: 4 });
+    }
+  }
+}
+
+/** The few values of a curve that the vertical scale depends on. */
+function outline(values) {
+  const known = values.filter((value) => value !== null);
+  if (known.length === 0) return [];
+  const positive = known.filter((value) => value > 0);
+  return [
+    Math.min(...known),
+    Math.max(...known),
+    known.at(-1),
+    Math.min(known.at(-1), ...positive),
+  ];
+}

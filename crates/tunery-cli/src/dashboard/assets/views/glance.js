@@ -1,0 +1,139 @@
+// The experiment at a glance: progress, time, resources and the best trial.
+
+import { element, rebuild, setText } from "tunery/dom.js";
+import {
+  formatBytes,
+  formatCount,
+  formatDate,
+  formatDuration,
+  formatNumber,
+  formatValue,
+  plural,
+} from "tunery/format.js";
+import { OUTCOMES } from "tunery/model.js";
+
+const MOST_RESOURCES = 3;
+
+function tile(name, label) {
+  const parts = {
+    label: element("h2", {}, label),
+    figure: element("b"),
+    aside: element("span"),
+    body: element("div.body"),
+  };
+  const figure = element("div.figure", {}, parts.figure, parts.aside);
+  return {
+    ...parts,
+    node: element(`section.card.tile.${name}`, {}, parts.label, figure, parts.body),
+  };
+}
+
+export class Glance {
+  #trials = tile("progress", "Trials");
+  #time = tile("time", "Time");
+  #resources = tile("resources", "Resources in use");
+  #best = tile("leader", "Best");
+  #bestButton = element("button.link", { onclick: () => this.model.open(this.model.best.number) });
+  #outcomes = OUTCOMES.map((outcome) => {
+    const text = element("span");
+    const onclick = () => this.#filter(outcome);
+    const button = element("button.outcome", { onclick }, element(`i.swatch.${outcome}`), text);
+    return { outcome, text, button, segment: element(`i.${outcome}`) };
+  });
+
+  constructor(model) {
+    this.model = model;
+    const tiles = [this.#trials, this.#time, this.#resources, this.#best];
+    this.node = element(
+      "div.glance",
+      {},
+      tiles.map((it) => it.node),
+    );
+    this.#trials.aside.after(
+      element(
+        "div.meter.stacked",
+        {},
+        this.#outcomes.map((it) => it.segment),
+      ),
+    );
+    this.#trials.body.append(...this.#outcomes.map((it) => it.button));
+    this.#best.aside.append(this.#bestButton);
+  }
+
+  #filter(outcome) {
+    const { selection } = this.model;
+    const again = selection.conditions.get("outcome")?.label === outcome;
+    selection.set(
+      "outcome",
+      again ? null : { label: outcome, test: (it) => it.outcome === outcome },
+    );
+  }
+
+  render() {
+    this.#renderTrials();
+    this.#renderTime();
+    this.#renderResources();
+    this.#renderBest();
+  }
+
+  #renderTrials() {
+    const { trials, summary, selection } = this.model;
+    const counts = Object.fromEntries(OUTCOMES.map((outcome) => [outcome, 0]));
+    for (const trial of trials) counts[trial.outcome] += 1;
+    const total = Math.max(summary.expected_trials ?? 0, trials.length);
+    setText(this.#trials.figure, formatCount(counts.completed + counts.stopped + counts.failed));
+    setText(
+      this.#trials.aside,
+      summary.expected_trials === null ? "ended" : `of ${formatCount(total)} ended`,
+    );
+    for (const { outcome, text, button, segment } of this.#outcomes) {
+      const chosen = selection.conditions.get("outcome")?.label === outcome;
+      segment.style.width = `${(100 * counts[outcome]) / (total || 1)}%`;
+      button.hidden = counts[outcome] === 0 && !chosen;
+      button.ariaPressed = String(chosen);
+      setText(text, `${formatCount(counts[outcome])} ${outcome}`);
+    }
+  }
+
+  #renderTime() {
+    const { elapsed_s: elapsed, remaining_s: left, created, results } = this.model.summary;
+    const rounded = (seconds) => formatDuration(seconds < 1 ? seconds : Math.round(seconds));
+    setText(this.#time.figure, rounded(elapsed));
+    setText(this.#time.aside, left === null ? "" : `about ${rounded(Math.max(left, 1))} left`);
+    setText(this.#time.body, plural(results, "result"));
+    this.#time.node.title = `Started ${formatDate(created)}`;
+  }
+
+  #renderResources() {
+    const { resources, nodes } = this.model.summary;
+    const amount = (name, it) => (name === "memory" ? formatBytes(it) : formatNumber(it));
+    const text = ({ name, total }) =>
+      `of ${amount(name, total)} ${name}${/^.PU$/.test(name) && total !== 1 ? "s" : ""}`;
+    // Every machine has memory, but few experiments ask for it.
+    const shown = resources.filter((it) => it.used > 0 || it.name === "CPU" || it.name === "GPU");
+    const [first, ...others] = shown.slice(0, MOST_RESOURCES);
+    setText(this.#resources.figure, first ? amount(first.name, first.used) : "–");
+    setText(this.#resources.aside, first ? text(first) : "");
+    const notes = [
+      ...others.map((it) => `${amount(it.name, it.used)} ${text(it)}`),
+      plural(nodes, "node"),
+    ];
+    setText(this.#resources.body, notes.join(" · "));
+  }
+
+  #renderBest() {
+    const { best, objective } = this.model;
+    setText(this.#best.label, objective ? `Best ${objective.metric}` : "Best");
+    setText(this.#best.figure, best ? formatNumber(this.model.score(best) ?? NaN, 5) : "–");
+    setText(this.#bestButton, best?.id ?? "");
+    this.#bestButton.hidden = !best;
+    const values = Object.entries(best?.parameters ?? {}).map(([name, it]) => [
+      name,
+      formatValue(it),
+    ]);
+    this.#best.body.title = values.map((pair) => pair.join(" = ")).join("\n");
+    rebuild(this.#best.body, values, () =>
+      values.map(([name, text]) => element("span.pair", {}, `${name} `, element("b", {}, text))),
+    );
+  }
+}

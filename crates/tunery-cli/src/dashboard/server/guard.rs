@@ -1,0 +1,72 @@
+//! Who may ask. Other users of the machine lack the token, and other sites are turned away too.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::header::{self, HeaderName};
+use axum::http::uri::Authority;
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use super::Refusal;
+
+/// Any port goes, since a tunnel may have another at its near end.
+const HOSTS: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
+
+const RESPONSE_HEADERS: [(&str, &str); 6] = [
+    ("cache-control", "no-store"),
+    ("content-security-policy", "frame-ancestors 'none'"),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("referrer-policy", "strict-origin"),
+    ("x-content-type-options", "nosniff"),
+];
+
+pub(super) async fn guard(State(token): State<Arc<str>>, request: Request, next: Next) -> Response {
+    let mut response = match check(&token, &request) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => refusal.into_response(),
+    };
+    for (name, value) in RESPONSE_HEADERS {
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+fn check(token: &str, request: &Request) -> Result<(), Refusal> {
+    let header = |name: HeaderName| Some(request.headers().get(name)?.to_str().unwrap_or_default());
+    let forbidden = |problem| Err(Refusal::new(StatusCode::FORBIDDEN, problem));
+
+    // A site whose name resolves to this machine would otherwise count as the same origin.
+    let host = header(header::HOST).unwrap_or_default();
+    let is_local = |it: Authority| {
+        HOSTS
+            .iter()
+            .any(|name| it.host().eq_ignore_ascii_case(name))
+    };
+    if host.contains('@') || !host.parse().is_ok_and(is_local) {
+        return forbidden(
+            "the dashboard answers only as 127.0.0.1 or localhost; from another machine, use a tunnel",
+        );
+    }
+    if header(header::ORIGIN).is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
+        return forbidden("the dashboard takes no requests from other sites");
+    }
+
+    let in_header = header(header::AUTHORIZATION).and_then(|it| it.strip_prefix("Bearer "));
+    let mut query = request.uri().query().unwrap_or_default().split('&');
+    let given = in_header.or_else(|| query.find_map(|pair| pair.strip_prefix("token=")));
+    if given.is_some_and(|given| equal_in_constant_time(given, token)) {
+        return Ok(());
+    }
+    let problem = "the token is missing or wrong; use the URL that `tunery dashboard` printed";
+    Err(Refusal::new(StatusCode::UNAUTHORIZED, problem))
+}
+
+fn equal_in_constant_time(a: &str, b: &str) -> bool {
+    let differences = a.bytes().zip(b.bytes()).map(|(a, b)| a ^ b);
+    a.len() == b.len() && differences.fold(0, |all, it| std::hint::black_box(all | it)) == 0
+}

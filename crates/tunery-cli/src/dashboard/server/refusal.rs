@@ -1,0 +1,72 @@
+//! Errors as the API gives them: a status, and `{"error": "…"}`.
+
+use axum::Json;
+use axum::extract::rejection::{BytesRejection, QueryRejection};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use tunery_store::StoreError;
+
+#[derive(Debug)]
+pub(super) struct Refusal {
+    status: StatusCode,
+    problem: String,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, problem: impl ToString) -> Self {
+        Self {
+            status,
+            problem: problem.to_string(),
+        }
+    }
+
+    pub fn not_found(problem: impl ToString) -> Self {
+        Self::new(StatusCode::NOT_FOUND, problem)
+    }
+
+    pub fn bad_request(problem: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, problem)
+    }
+
+    /// The request is sound, but not for the state that things are in.
+    pub fn conflict(problem: impl ToString) -> Self {
+        Self::new(StatusCode::CONFLICT, problem)
+    }
+
+    pub fn internal(problem: impl ToString) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, problem)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (
+            self.status,
+            Json(serde_json::json!({"error": self.problem})),
+        )
+            .into_response()
+    }
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::NoExperiment(_) | StoreError::NotFound(_) => Self::not_found(error),
+            StoreError::NotRunning(_) => Self::conflict(error),
+            StoreError::Invalid(_) => Self::new(StatusCode::FORBIDDEN, error),
+            _ => Self::internal(error),
+        }
+    }
+}
+
+impl From<QueryRejection> for Refusal {
+    fn from(rejection: QueryRejection) -> Self {
+        Self::new(rejection.status(), rejection.body_text())
+    }
+}
+
+impl From<BytesRejection> for Refusal {
+    fn from(rejection: BytesRejection) -> Self {
+        Self::new(rejection.status(), rejection.body_text())
+    }
+}

@@ -1,0 +1,127 @@
+//! The experiments that are served. Each is read when first asked for, and then only followed.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tunery_store::{Experiment, Location, StoreError};
+
+use super::Refusal;
+use crate::dashboard::content::Watched;
+use crate::exit::Error;
+
+/// How many experiments stay in memory.
+const MOST_OPEN: usize = 32;
+/// Each look at a bucket is several requests, and writers upload only every few seconds.
+const REMOTE_REFRESH: Duration = Duration::from_secs(2);
+
+pub(super) struct Shelf {
+    root: Location,
+    /// Whether the root holds experiments, rather than being one.
+    pub is_folder: bool,
+    /// The most recently used first.
+    slots: Mutex<VecDeque<(String, Arc<Slot>)>>,
+}
+
+pub(super) struct Slot {
+    location: Location,
+    /// With the time of its last refresh.
+    watched: Mutex<Option<(Watched, Instant)>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Shelf {
+    pub fn new(root: Location) -> Result<Self, Error> {
+        let is_folder = !Experiment::exists(&root)?;
+        if root.as_local().is_some_and(|path| !path.is_dir()) {
+            let problem = format!("there is no experiment and no folder at {root}");
+            return Err(Error::misuse(problem));
+        }
+        Ok(Self {
+            root,
+            is_folder,
+            slots: Mutex::default(),
+        })
+    }
+
+    fn locations(&self) -> Result<Vec<Location>, StoreError> {
+        if self.is_folder {
+            Experiment::list(&self.root)
+        } else {
+            Ok(vec![self.root.clone()])
+        }
+    }
+
+    pub fn names(&self) -> Result<Vec<String>, StoreError> {
+        Ok(self
+            .locations()?
+            .iter()
+            .map(|it| it.name().to_owned())
+            .collect())
+    }
+
+    pub fn read_ahead(&self) {
+        if !self.is_folder {
+            // If this fails, so will the first request, which has somebody to tell.
+            _ = self
+                .slot(self.root.name())
+                .and_then(|slot| slot.read(|_| Ok(())));
+        }
+    }
+
+    /// A name is only ever compared with those that were listed, so it cannot lead elsewhere.
+    pub fn slot(&self, name: &str) -> Result<Arc<Slot>, Refusal> {
+        if let Some(slot) = self.promote(name, None) {
+            return Ok(slot);
+        }
+        let listed = self.locations()?.into_iter().find(|it| it.name() == name);
+        let unknown = || Refusal::not_found(format!("there is no experiment named {name:?} here"));
+        self.promote(name, listed).ok_or_else(unknown)
+    }
+
+    /// Moves a slot to the front, after making it if there is none and a location is given.
+    fn promote(&self, name: &str, location: Option<Location>) -> Option<Arc<Slot>> {
+        let mut slots = lock(&self.slots);
+        let slot = match slots.iter().position(|(it, _)| it == name) {
+            Some(position) => slots.remove(position)?.1,
+            None => Arc::new(Slot {
+                location: location?,
+                watched: Mutex::default(),
+            }),
+        };
+        slots.push_front((name.to_owned(), slot.clone()));
+        slots.truncate(MOST_OPEN);
+        Some(slot)
+    }
+}
+
+impl Slot {
+    /// Calls `look` with the experiment as it is now.
+    pub fn read<T>(&self, look: impl FnOnce(&Watched) -> Result<T, Refusal>) -> Result<T, Refusal> {
+        let mut held = lock(&self.watched);
+        // After an error the notes may be incomplete, so they are made afresh.
+        let followed = held.take().and_then(|(mut watched, refreshed)| {
+            if self.location.is_remote() && refreshed.elapsed() < REMOTE_REFRESH {
+                return Some((watched, refreshed));
+            }
+            watched.refresh().ok().map(|()| (watched, Instant::now()))
+        });
+        let current = match followed {
+            Some(current) => current,
+            None => (Watched::open(&self.location)?, Instant::now()),
+        };
+        look(&held.insert(current).0)
+    }
+}
+
+/// Runs work that reads files or takes long, away from the thread that serves connections.
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, Refusal> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(Refusal::internal)?
+}

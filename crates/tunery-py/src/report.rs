@@ -1,0 +1,44 @@
+//! An experiment as HTML, for `ResultGrid.to_html()` and for notebooks.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use tunery_cli::dashboard;
+use tunery_search::Mode;
+
+use crate::storage::{self, store_error};
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(report_html, module)?)?;
+    module.add_function(wrap_pyfunction!(notebook_html, module)?)
+}
+
+/// The dashboard's views as one self-contained document.
+#[pyfunction]
+fn report_html(py: Python<'_>, location: &str) -> PyResult<String> {
+    let location = storage::location(location)?;
+    py.detach(|| dashboard::report_html(&location))
+        .map_err(store_error)
+}
+
+/// A small static fragment with a summary, the best trials and their curves.
+#[pyfunction]
+#[pyo3(signature = (location, metric=None, mode=None))]
+fn notebook_html(
+    py: Python<'_>,
+    location: &str,
+    metric: Option<&str>,
+    mode: Option<&str>,
+) -> PyResult<String> {
+    let location = storage::location(location)?;
+    let mode = match mode {
+        None => None,
+        Some("min") => Some(Mode::Min),
+        Some("max") => Some(Mode::Max),
+        Some(other) => {
+            let problem = format!("mode must be \"min\" or \"max\", but got {other:?}");
+            return Err(PyValueError::new_err(problem));
+        }
+    };
+    py.detach(|| dashboard::notebook_html(&location, metric, mode))
+        .map_err(store_error)
+}
