@@ -1,13 +1,31 @@
 //! Python bindings of Tunery, as the private module `tunery._native`.
 
+mod cli;
+mod engine;
+mod progress;
+mod report;
+mod results;
+mod schedulers;
 mod space;
+mod storage;
+mod launcher;
 mod value;
+mod worker;
 
 use pyo3::prelude::*;
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    cli::register(module)?;
+    engine::register(module)?;
+    schedulers::register(module)?;
     space::register(module)?;
+    report::register(module)?;
+    results::register(module)?;
+    storage::register(module)?;
+    progress::register(module)?;
+    launcher::register(module)?;
+    worker::register(module)?;
     Ok(())
 }

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tunery import _native
 from tunery._worker import current
 from tunery.tune._checkpoint import Checkpoint
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 def _running_trial(caller: str, outcome: str) -> current.RunningTrial | None:
     """Outside a trial it warns, so that a trainable can also be called by hand."""
+    if current.trial is None:
+        current.trial = _native.CommandTrial.attach()
     if current.trial is None:
         warnings.warn(f"{caller} was called outside a trial, so {outcome}", stacklevel=3)
     return current.trial

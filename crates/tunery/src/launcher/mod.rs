@@ -1,6 +1,7 @@
 //! A back end is only a launcher: it reports capacity, and starts, watches and kills workers.
 
 pub mod local;
+pub mod threads;
 
 use std::path::PathBuf;
 use std::time::Duration;

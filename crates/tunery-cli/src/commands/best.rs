@@ -1,0 +1,118 @@
+//! `tunery best`: the trial whose last result is best.
+
+use std::io::{self, Write};
+
+use tunery::progress::text::printable;
+use tunery_core::analysis::{best_checkpoint, best_trial, pareto_front};
+use tunery_core::result::{TIME_TOTAL_S, TRAINING_ITERATION};
+use tunery_core::state::{ExperimentState, Trial};
+use tunery_search::options::unknown;
+use tunery_search::{Map, Objective, Value};
+
+use super::trial::{self, CONFIG, METRICS};
+use crate::arguments::{BestArguments, Format};
+use crate::exit::{Error, Exit, note};
+use crate::formats::{Columns, stdout, write_json};
+use crate::locate;
+
+pub fn best(arguments: &BestArguments) -> Result<Exit, Error> {
+    let experiment = locate::open(&arguments.target.experiment)?;
+    let state = experiment.state();
+    let objective = objective(state, arguments)?;
+    let best = best_trial(state, &objective).ok_or_else(|| no_best(state, &objective.metric))?;
+    let checkpoint = best_checkpoint(best, &objective).or(best.latest_committed());
+    let described = trial::describe(&experiment, experiment.is_live(), best, checkpoint);
+    let mut out = stdout();
+    match arguments.format {
+        Format::Json => write_json(&mut out, &described.into(), true)?,
+        Format::Csv => {
+            let rows = [trial::flattened(&described)];
+            trial::csv_columns(&rows).write_csv(&mut out, &rows)?;
+        }
+        Format::Table => write_sections(&mut out, best, &described)?,
+    }
+    out.flush()?;
+    if arguments.metric.is_none() && state.spec.objectives.len() > 1 {
+        let front = pareto_front(state, &state.spec.objectives);
+        let front: Vec<_> = front.iter().map(|trial| state.label(trial.id)).collect();
+        let (metric, front) = (&objective.metric, front.join(", "));
+        note(format_args!(
+            "This is the best by {metric:?} alone. The Pareto front is {front}."
+        ));
+    }
+    Ok(Exit::Success)
+}
+
+fn objective(state: &ExperimentState, arguments: &BestArguments) -> Result<Objective, Error> {
+    let mut own = state
+        .spec
+        .objectives
+        .iter()
+        .chain(state.spec.searcher_objectives());
+    let own = own.find(|it| {
+        arguments
+            .metric
+            .as_ref()
+            .is_none_or(|metric| *metric == it.metric)
+    });
+    match (
+        arguments.metric.as_ref().or(own.map(|it| &it.metric)),
+        arguments.mode.or(own.map(|it| it.mode)),
+    ) {
+        (Some(metric), Some(mode)) => Ok(Objective {
+            metric: metric.clone(),
+            mode,
+        }),
+        (Some(metric), None) => Err(Error::misuse(format!(
+            "the experiment does not say whether {metric:?} should be low or high; add --mode min or --mode max"
+        ))),
+        (None, _) => Err(Error::misuse(
+            "the experiment names no metric; give --metric and --mode",
+        )),
+    }
+}
+
+fn no_best(state: &ExperimentState, metric: &str) -> Error {
+    let results = || {
+        state
+            .listed_trials()
+            .filter_map(|trial| trial.last_result.as_deref())
+    };
+    let reported = Columns::of(results().map(|result| &result.metrics));
+    if reported.names().is_empty() || results().any(|result| result.number(metric).is_some()) {
+        return Error::new(
+            Exit::FailedTrials,
+            format!("no trial has reported a finite {metric:?}"),
+        );
+    }
+    Error::misuse(unknown("numeric metric", metric, reported.names()))
+}
+
+/// Values have all their digits here, since they are copied into other commands.
+fn write_sections(out: &mut impl Write, trial: &Trial, described: &Map) -> io::Result<()> {
+    let mut metrics = trial
+        .last_result
+        .as_ref()
+        .map_or_else(Map::new, |it| it.metrics.clone());
+    for counter in [TRAINING_ITERATION, TIME_TOTAL_S] {
+        metrics.insert(
+            counter,
+            described.lookup(&format!("{METRICS}/{counter}")).cloned(),
+        );
+    }
+    for (key, value) in described.iter().filter(|(_, value)| **value != Value::Null) {
+        let section = match (key, value.as_map()) {
+            (METRICS, _) => &metrics,
+            (CONFIG, Some(config)) => config,
+            _ => {
+                writeln!(out, "{key}: {}", printable(&value.to_string()))?;
+                continue;
+            }
+        };
+        writeln!(out, "{key}:")?;
+        for (name, value) in section.flatten() {
+            writeln!(out, "  {}", printable(&format!("{name}: {value}")))?;
+        }
+    }
+    Ok(())
+}

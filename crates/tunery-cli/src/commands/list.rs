@@ -1,0 +1,211 @@
+//! `tunery ls`: an experiment's trials, or a store's experiments.
+
+use std::cmp::Ordering;
+use std::io::Write;
+
+use chrono::{DateTime, Local};
+use tunery::runner::default_storage;
+use tunery_core::analysis::{best_trial, last_score};
+use tunery_core::record::RunEndCause;
+use tunery_core::result::{TIME_TOTAL_S, TRAINING_ITERATION};
+use tunery_core::state::ExperimentState;
+use tunery_search::options::unknown;
+use tunery_search::{Map, Mode, Value};
+use tunery_store::{Experiment, Location};
+
+use super::trial::{self, CONFIG, METRICS};
+use crate::arguments::{Format, ListArguments};
+use crate::exit::{Error, note};
+use crate::formats::{Columns, stdout, write_json};
+use crate::locate;
+
+/// A table shows so many metrics besides the tuned ones; JSON and CSV have them all.
+const MOST_METRICS: usize = 6;
+
+pub fn list(arguments: &ListArguments) -> Result<(), Error> {
+    let text = arguments.experiment.clone().unwrap_or_else(default_storage);
+    let location = locate::location(&text)?;
+    let is_directory = location.as_local().is_some_and(|path| path.is_dir());
+    if (location.is_remote() || is_directory) && !Experiment::exists(&location)? {
+        list_experiments(&location, &Experiment::list(&location)?, arguments)
+    } else if arguments.experiment.is_none() && !is_directory {
+        list_experiments(&location, &[], arguments)
+    } else {
+        list_trials(&locate::open(&text)?, arguments)
+    }
+}
+
+fn list_trials(experiment: &Experiment, arguments: &ListArguments) -> Result<(), Error> {
+    let (state, is_live) = (experiment.state(), experiment.is_live());
+    let describe = |it| trial::describe(experiment, is_live, it, it.latest_committed());
+    let mut rows: Vec<_> = state.listed_trials().map(describe).collect();
+    sort(&mut rows, arguments)?;
+    let mut out = stdout();
+    match arguments.format {
+        Format::Json => write_json(&mut out, &json_array(rows), true)?,
+        Format::Csv => {
+            let rows: Vec<_> = rows.iter().map(trial::flattened).collect();
+            trial::csv_columns(&rows).write_csv(&mut out, &rows)?;
+        }
+        Format::Table => {
+            for row in &mut rows {
+                if let Some(error) = row.remove("error").filter(|it| *it != Value::Null) {
+                    row.insert("reason", error);
+                }
+            }
+            let columns = table_columns(state, &rows, arguments.sort.as_deref());
+            columns.write_table(&mut out, &rows, title)?;
+        }
+    }
+    Ok(out.flush()?)
+}
+
+fn table_columns(state: &ExperimentState, rows: &[Map], sorted_by: Option<&str>) -> Columns {
+    let (mut columns, mut reported) = (Columns::default(), Columns::default());
+    columns.add("trial_id");
+    columns.add("status");
+    for trial in state.listed_trials() {
+        for (path, _) in state.varied_parameters(&trial.config) {
+            columns.add(&format!("{CONFIG}/{path}"));
+        }
+        trial
+            .last_result
+            .iter()
+            .for_each(|result| reported.add_all(&result.metrics));
+    }
+    let tuned = state.spec.objectives.iter().map(|it| it.metric.as_str());
+    let others = reported
+        .names()
+        .iter()
+        .map(String::as_str)
+        .take(MOST_METRICS);
+    let sorted_by = sorted_by.filter(|key| reported.names().iter().any(|name| name == key));
+    for metric in tuned
+        .chain(sorted_by)
+        .chain(others)
+        .chain([TRAINING_ITERATION, TIME_TOTAL_S])
+    {
+        columns.add(&format!("{METRICS}/{metric}"));
+    }
+    if rows
+        .iter()
+        .any(|row| row.get("reason").is_some_and(|it| *it != Value::Null))
+    {
+        columns.add("reason");
+    }
+    columns
+}
+
+fn title(column: &str) -> &str {
+    match column.split_once('/') {
+        Some((METRICS, TRAINING_ITERATION)) => "iter",
+        Some((METRICS, TIME_TOTAL_S)) => "time_s",
+        Some((_, name)) => name,
+        None => column,
+    }
+}
+
+fn list_experiments(
+    store: &Location,
+    locations: &[Location],
+    arguments: &ListArguments,
+) -> Result<(), Error> {
+    let describe = |location| {
+        let opened =
+            Experiment::open(location).inspect_err(|error| note(format_args!("warning: {error}")));
+        describe_experiment(location, opened.ok().as_ref())
+    };
+    let mut rows: Vec<_> = locations.iter().map(describe).collect();
+    sort(&mut rows, arguments)?;
+    let mut out = stdout();
+    match arguments.format {
+        Format::Json => write_json(&mut out, &json_array(rows), true)?,
+        _ if rows.is_empty() => note(format_args!("there are no experiments in {store}")),
+        Format::Csv => Columns::of(&rows).write_csv(&mut out, &rows)?,
+        Format::Table => {
+            rows.iter_mut().for_each(|row| drop(row.remove("path")));
+            Columns::of(&rows).write_table(&mut out, &rows, title)?;
+        }
+    }
+    Ok(out.flush()?)
+}
+
+fn describe_experiment(location: &Location, experiment: Option<&Experiment>) -> Map {
+    let state = experiment.map(Experiment::state);
+    let status = match experiment.map(|it| {
+        (
+            it.is_live(),
+            it.state().run_end.as_ref().map(|end| end.cause),
+        )
+    }) {
+        None => "UNREADABLE",
+        Some((true, _)) => "RUNNING",
+        Some((_, Some(RunEndCause::Finished | RunEndCause::Stopped))) => "FINISHED",
+        Some((_, Some(RunEndCause::Failed))) => "FAILED",
+        Some((_, Some(RunEndCause::Interrupted) | None)) => "INTERRUPTED",
+    };
+    let objective = state.and_then(|it| it.spec.objectives.first());
+    let best = (state.zip(objective))
+        .and_then(|(state, it)| last_score(best_trial(state, it)?, &it.metric));
+    let updated = state.and_then(|it| DateTime::from_timestamp(it.updated as i64, 0));
+    Map::new()
+        .with("name", location.name())
+        .with("status", status)
+        .with("trials", state.map(|it| it.listed_trials().count()))
+        .with("errored", state.map(|it| it.counts.errored))
+        .with("metric", objective.map(|it| it.metric.as_str()))
+        .with("best", best)
+        .with(
+            "updated",
+            updated.map(|it| it.with_timezone(&Local).format("%F %T").to_string()),
+        )
+        .with("path", location.to_string())
+}
+
+fn json_array(rows: Vec<Map>) -> Value {
+    Value::List(rows.into_iter().map(Value::Map).collect())
+}
+
+/// Numbers come before text, and NaN and missing values last, in either direction.
+fn sort(rows: &mut [Map], arguments: &ListArguments) -> Result<(), Error> {
+    let Some(key) = arguments.sort.as_deref().filter(|_| !rows.is_empty()) else {
+        return Ok(());
+    };
+    let key = match key {
+        "iter" => TRAINING_ITERATION,
+        "time_s" => TIME_TOTAL_S,
+        key => key,
+    };
+    let paths = [
+        key.to_owned(),
+        format!("{METRICS}/{key}"),
+        format!("{CONFIG}/{key}"),
+    ];
+    let Some(path) = paths
+        .iter()
+        .find(|path| rows.iter().any(|row| row.lookup(path).is_some()))
+    else {
+        let columns = Columns::of(rows.iter());
+        let known: Vec<_> = columns.names().iter().map(|name| title(name)).collect();
+        return Err(Error::misuse(unknown("column", key, &known)));
+    };
+    let mode = if arguments.desc { Mode::Max } else { Mode::Min };
+    let number = |row: &Map| row.lookup(path).and_then(Value::as_f64);
+    let text = |row: &Map| {
+        let value = row
+            .lookup(path)
+            .filter(|it| **it != Value::Null && it.as_f64().is_none());
+        value.map(Value::to_string)
+    };
+    rows.sort_by(|a, b| {
+        mode.rank(number(a), number(b))
+            .then_with(|| match (text(a), text(b)) {
+                (Some(a), Some(b)) if arguments.desc => b.cmp(&a),
+                (Some(a), Some(b)) => a.cmp(&b),
+                (Some(_), None) => Ordering::Less,
+                (None, Some(_)) => Ordering::Greater,
+                (None, None) => Ordering::Equal,
+            })
+    });
+    Ok(())
+}

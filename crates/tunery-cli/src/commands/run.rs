@@ -1,0 +1,263 @@
+//! `tunery run` and `tunery resume`.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::flag;
+use signal_hook::low_level::signal_name;
+use tunery::api::check_name;
+use tunery::command::{CommandSpec, Template, local_launcher};
+use tunery::launcher::Launcher;
+use tunery::machine::{self, Overrides};
+use tunery::progress::{Console, Display, Options};
+use tunery::runner::{Plan, Resume, Runner, Treatment, default_name, default_storage};
+use tunery::supervision::Program;
+use tunery_core::record::RunEndCause;
+use tunery_core::request::Request;
+use tunery_core::spec::{ExperimentSpec, TrainableKind};
+use tunery_core::state::ExperimentState;
+use tunery_store::{Experiment, Location, read_blob};
+
+use crate::arguments::{ResumeArguments, RunArguments, RunSettings};
+use crate::exit::{Error, Exit, note};
+use crate::locate;
+use crate::sweep::{Sweep, score_attribute};
+
+/// Holds the sweep's `CommandSpec`; the journal holds the rest of it.
+const COMMAND_BLOB: &str = "command.json";
+
+pub fn run(arguments: RunArguments, worker: Program) -> Result<Exit, Error> {
+    let Sweep {
+        mut spec,
+        command,
+        storage,
+    } = Sweep::read(&arguments.sweep).map_err(Error::misuse)?;
+    let settings = &arguments.settings;
+    settings.apply(&mut spec)?;
+    if let Some(name) = arguments.name {
+        check_name(&name).map_err(Error::misuse)?;
+        spec.name = name;
+    }
+    if spec.name.is_empty() && arguments.resume {
+        return Err(Error::misuse(
+            "--resume needs to know the experiment; give the sweep a name, or add --name",
+        ));
+    } else if (settings.resume_errored || settings.restart_errored) && !arguments.resume {
+        return Err(Error::misuse(
+            "a new experiment has no failed trials; add --resume",
+        ));
+    } else if spec.name.is_empty() {
+        spec.name = default_name(&spec.trainable.name);
+    }
+    let storage = match (arguments.storage_path, storage) {
+        (None, Some(storage)) => storage,
+        (given, _) => Location::parse(&given.unwrap_or_else(default_storage))?,
+    };
+    let location = storage.join(&spec.name);
+    if arguments.dry_run {
+        super::preview::preview(&spec, &command, &location)?;
+        check_program(&command).unwrap_or_else(|problem| note(format_args!("warning: {problem}")));
+        return Ok(Exit::Success);
+    }
+    let resumes = arguments.resume && Experiment::exists(&location)?;
+    if resumes {
+        require_sweep(Experiment::open(&location)?.state())?;
+    }
+    execute(spec, &command, location, resumes, settings, worker)
+}
+
+pub fn resume(arguments: ResumeArguments, worker: Program) -> Result<Exit, Error> {
+    let (location, mut spec) = {
+        let experiment = locate::open(&arguments.target.experiment)?;
+        require_sweep(experiment.state())?;
+        (
+            experiment.location().clone(),
+            experiment.state().spec.clone(),
+        )
+    };
+    let stored = read_blob(&location, COMMAND_BLOB)?.unwrap_or_default();
+    let mut command: CommandSpec = serde_json::from_slice(&stored).map_err(|error| {
+        Error::failure(format!(
+            "the stored command cannot be read ({error}); carry on from the sweep file with \
+             `tunery run SWEEP --resume`"
+        ))
+    })?;
+    if let Some(directory) = &arguments.directory {
+        command.directory = std::path::absolute(directory).map_err(Error::misuse)?;
+    }
+    if !command.directory.is_dir() {
+        return Err(Error::misuse(format!(
+            "the command ran in {}, which does not exist; say where its files are with --directory",
+            command.directory.display()
+        )));
+    }
+    arguments.settings.apply(&mut spec)?;
+    execute(spec, &command, location, true, &arguments.settings, worker)
+}
+
+fn require_sweep(state: &ExperimentState) -> Result<(), Error> {
+    let remedy = match state.spec.trainable.kind {
+        TrainableKind::Command => return Ok(()),
+        TrainableKind::Function | TrainableKind::Class => {
+            "Python; resume it there, with Tuner.restore"
+        }
+        TrainableKind::Closure => "Rust; resume it there, with Tuner::resume",
+    };
+    Err(Error::misuse(format!(
+        "this experiment was started from {remedy}"
+    )))
+}
+
+impl RunSettings {
+    fn apply(&self, spec: &mut ExperimentSpec) -> Result<(), Error> {
+        if let Some(samples) = self.num_samples {
+            spec.num_samples = u64::try_from(samples).ok();
+        }
+        spec.max_concurrent_trials = self.max_concurrent_trials.or(spec.max_concurrent_trials);
+        spec.queue_trials |= self.queue_trials;
+        let checkpoints = &mut spec.checkpoints;
+        checkpoints.num_to_keep = self.keep_checkpoints_num.or(checkpoints.num_to_keep);
+        if let Some(attribute) = &self.checkpoint_score_attr {
+            checkpoints.score = Some(score_attribute(attribute));
+        }
+        spec.validate().map_err(Error::misuse)
+    }
+
+    fn launcher(&self, command: &CommandSpec, worker: Program) -> Result<Box<dyn Launcher>, Error> {
+        check_program(command).map_err(Error::misuse)?;
+        let overrides = Overrides {
+            cpus: self.num_cpus,
+            gpus: self.num_gpus,
+            resources: self.resources.iter().cloned().collect(),
+        };
+        let machine = machine::detect(&overrides).map_err(Error::misuse)?;
+        let launcher = local_launcher(command, worker, machine).map_err(|error| {
+            Error::failure(format!("the command cannot be handed to workers: {error}"))
+        })?;
+        Ok(Box::new(launcher))
+    }
+
+    fn errored(&self) -> Treatment {
+        match (self.resume_errored, self.restart_errored) {
+            (true, _) => Treatment::Resume,
+            (_, true) => Treatment::Restart,
+            _ => Treatment::Skip,
+        }
+    }
+
+    fn display(&self) -> Display {
+        let options = Options {
+            verbosity: if self.quiet {
+                0
+            } else {
+                1 + u8::from(self.verbose)
+            },
+            trial_output: self.verbose,
+            resume_hint: Some("tunery resume {:?}".into()),
+            ..Options::default()
+        };
+        Display::new(options, Box::new(Console::new()))
+    }
+}
+
+/// Refuses a program that no trial could start.
+fn check_program(command: &CommandSpec) -> Result<(), String> {
+    let Some(program) = command.arguments.first().and_then(Template::literal) else {
+        return Ok(());
+    };
+    let runs = |path: &Path| {
+        path.metadata()
+            .is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+    };
+    let own = command.directory.join(program);
+    let is_on_path = || {
+        let sets_path = command.environment.iter().any(|(name, _)| name == "PATH");
+        let path = std::env::var_os("PATH").filter(|_| !sets_path);
+        path.is_none_or(|path| {
+            std::env::split_paths(&path).any(|it| runs(&command.directory.join(it).join(program)))
+        })
+    };
+    let problem = match (program.contains('/'), own.is_file()) {
+        (true, _) if runs(&own) => return Ok(()),
+        (false, _) if is_on_path() => return Ok(()),
+        (_, true) if !runs(&own) => {
+            "is not executable; name its interpreter first, or chmod +x it".into()
+        }
+        (false, true) => format!("is not on the PATH; write ./{program}"),
+        (false, false) if program.contains(' ') => {
+            "is not on the PATH; in a list, each argument is an item of its own".into()
+        }
+        (false, false) => "is not on the PATH".into(),
+        (true, _) => format!("does not exist at {}", own.display()),
+    };
+    Err(format!("the command's program {program:?} {problem}"))
+}
+
+fn execute(
+    spec: ExperimentSpec,
+    command: &CommandSpec,
+    location: Location,
+    resumes: bool,
+    settings: &RunSettings,
+    worker: Program,
+) -> Result<Exit, Error> {
+    let mut plan = Plan::new(spec, location, settings.launcher(command, worker)?);
+    plan.resume = resumes.then(|| Resume {
+        errored: settings.errored(),
+        ..Resume::default()
+    });
+    plan.progress = Some(Box::new(settings.display()));
+    plan.blobs.push((
+        COMMAND_BLOB.into(),
+        serde_json::to_vec_pretty(command).map_err(Error::failure)?,
+    ));
+    let caught = catch_signals().map_err(Error::failure)?;
+    let mut runner = Runner::start(plan)?;
+    let mut signal = None;
+    while !runner.is_finished() {
+        if let (None, caught @ 1..) = (signal, caught.load(Ordering::Relaxed) as i32) {
+            signal = Some(caught);
+            let reason = format!("it got {}", signal_name(caught).unwrap_or("a signal"));
+            // It is refused only if the run is ending anyway.
+            let _ = runner.request(Request::Interrupt { reason });
+        }
+        runner.step()?;
+    }
+    let state = runner.state();
+    let is_interrupted = state
+        .run_end
+        .as_ref()
+        .is_some_and(|end| end.cause == RunEndCause::Interrupted);
+    let has_failed_fast =
+        state.spec.failures.fail_fast && state.counts.errored > 0 && signal.is_none();
+    Ok(match state.counts.errored {
+        _ if is_interrupted && !has_failed_fast => Exit::Interrupted(signal),
+        0 => Exit::Success,
+        _ => Exit::FailedTrials,
+    })
+}
+
+/// The result holds the signal that asks the run to end. A second Ctrl-C ends the process at once.
+fn catch_signals() -> std::io::Result<Arc<AtomicUsize>> {
+    let (caught, is_second) = (Arc::<AtomicUsize>::default(), Arc::<AtomicBool>::default());
+    flag::register_conditional_default(SIGINT, is_second.clone())?;
+    flag::register(SIGINT, is_second)?;
+    // `nohup` must go on working.
+    let hangup = Some(SIGHUP).filter(|signal| !is_ignored(*signal));
+    for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
+        flag::register_usize(signal, caught.clone(), signal as usize)?;
+    }
+    Ok(caught)
+}
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}

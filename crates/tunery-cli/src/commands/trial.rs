@@ -1,0 +1,77 @@
+//! A trial as `ls` and `best` show it.
+
+use tunery_core::state::{Checkpoint, Status, Trial};
+use tunery_search::{Map, Value};
+use tunery_store::Experiment;
+
+use crate::formats::Columns;
+
+pub const CONFIG: &str = "config";
+pub const METRICS: &str = "metrics";
+
+pub fn describe(
+    experiment: &Experiment,
+    is_live: bool,
+    trial: &Trial,
+    checkpoint: Option<&Checkpoint>,
+) -> Map {
+    let state = experiment.state();
+    let mut metrics =
+        (trial.last_result.as_ref()).map_or_else(Map::new, |it| state.describe(trial, it));
+    metrics.remove(CONFIG);
+    let (status, reason) = match &trial.status {
+        Status::Running | Status::Settling if !is_live => {
+            (Status::Pending.name(), "its run was cut off")
+        }
+        Status::Paused(pause) => (trial.status.name(), pause.reason.text.as_str()),
+        Status::Ended(ending) => (trial.status.name(), ending.reason.text.as_str()),
+        other => (other.name(), ""),
+    };
+    let path = |relative: &str| experiment.location().join(relative).to_string();
+    Map::new()
+        .with("trial_id", state.label(trial.id))
+        .with("status", status)
+        .with(CONFIG, Value::clone(&trial.config))
+        .with(METRICS, metrics)
+        .with(
+            "checkpoint",
+            checkpoint.map(|it| path(&state.checkpoint_path(it.id))),
+        )
+        .with("path", path(&trial.directory))
+        .with("reason", Some(reason).filter(|it| !it.is_empty()))
+        .with("error", trial.failure().map(|it| it.summary.as_str()))
+}
+
+/// A CSV row: metrics stand beside `config/` columns, as in a data frame of results.
+pub fn flattened(described: &Map) -> Map {
+    let mut row = Map::new();
+    for (key, value) in described.iter() {
+        let Some(metrics) = value.as_map().filter(|_| key == METRICS) else {
+            row.insert(key, value.clone());
+            continue;
+        };
+        for (metric, value) in metrics.iter().filter(|(metric, _)| *metric != "trial_id") {
+            match described.get(metric) {
+                Some(_) => row.insert(&format!("{METRICS}/{metric}"), value.clone()),
+                None => row.insert(metric, value.clone()),
+            }
+        }
+    }
+    row
+}
+
+pub fn csv_columns(rows: &[Map]) -> Columns {
+    let all = Columns::of(rows);
+    let mut columns = Columns::default();
+    let parameters = all
+        .names()
+        .iter()
+        .filter(|name| name.starts_with("config/"));
+    let first = ["trial_id", "status"]
+        .into_iter()
+        .chain(parameters.map(String::as_str));
+    first
+        .chain(all.names().iter().map(String::as_str))
+        .for_each(|name| columns.add(name));
+    columns
+}

@@ -1,0 +1,134 @@
+//! Rows of values as a table, as CSV and as JSON.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::io::{self, BufWriter, StdoutLock, Write};
+
+use comfy_table::{Table, presets};
+use tunery::command::parse_number;
+use tunery::progress::text::{clipped, printable, short_value};
+use tunery_search::value::Plain;
+use tunery_search::{Map, Value};
+
+pub fn stdout() -> BufWriter<StdoutLock<'static>> {
+    BufWriter::new(io::stdout().lock())
+}
+
+/// Strict JSON, so NaN and the infinities are `null`.
+pub fn write_json(to: &mut impl Write, value: &Value, is_pretty: bool) -> io::Result<()> {
+    match is_pretty {
+        true => serde_json::to_writer_pretty(&mut *to, &Plain(value))?,
+        false => serde_json::to_writer(&mut *to, &Plain(value))?,
+    }
+    writeln!(to)
+}
+
+/// The columns of nested rows, under `/`-joined names, in the order that they first appear.
+#[derive(Default)]
+pub struct Columns {
+    names: Vec<String>,
+    positions: HashMap<String, usize>,
+}
+
+impl Columns {
+    pub fn of<'a>(rows: impl IntoIterator<Item = &'a Map>) -> Self {
+        let mut columns = Self::default();
+        rows.into_iter().for_each(|row| columns.add_all(row));
+        columns
+    }
+
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    pub fn add(&mut self, name: &str) {
+        if !self.positions.contains_key(name) {
+            self.positions.insert(name.to_owned(), self.names.len());
+            self.names.push(name.to_owned());
+        }
+    }
+
+    pub fn add_all(&mut self, row: &Map) {
+        row.flatten().iter().for_each(|(name, _)| self.add(name));
+    }
+
+    fn cells<'a>(&self, row: &'a Map) -> Vec<&'a Value> {
+        let mut cells = vec![&Value::Null; self.names.len()];
+        for (name, value) in row.flatten() {
+            if let Some(position) = self.positions.get(&name) {
+                cells[*position] = value;
+            }
+        }
+        cells
+    }
+
+    pub fn write_csv_header(&self, to: &mut impl Write) -> io::Result<()> {
+        let cells: Vec<_> = self.names.iter().map(|name| csv_text(name)).collect();
+        writeln!(to, "{}", cells.join(","))
+    }
+
+    pub fn write_csv_row(&self, to: &mut impl Write, row: &Map) -> io::Result<()> {
+        let cells: Vec<_> = self.cells(row).into_iter().map(csv_cell).collect();
+        writeln!(to, "{}", cells.join(","))
+    }
+
+    pub fn write_csv(&self, to: &mut impl Write, rows: &[Map]) -> io::Result<()> {
+        self.write_csv_header(to)?;
+        rows.iter().try_for_each(|row| self.write_csv_row(to, row))
+    }
+
+    /// `title` gives each column's heading.
+    pub fn write_table(
+        &self,
+        to: &mut impl Write,
+        rows: &[Map],
+        title: impl Fn(&str) -> &str,
+    ) -> io::Result<()> {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING);
+        table.set_header(self.names.iter().map(|name| printable(title(name))));
+        for row in rows {
+            table.add_row(self.cells(row).into_iter().map(table_cell));
+        }
+        table.column_iter_mut().for_each(|column| {
+            column.set_padding((0, 2));
+        });
+        writeln!(to, "{}", table.trim_fmt())
+    }
+}
+
+fn table_cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::Str(text) => clipped(&printable(text), 100),
+        _ => short_value(value),
+    }
+}
+
+fn csv_cell(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::Null => "".into(),
+        Value::Str(text) => csv_text(text),
+        Value::Bool(_) | Value::Int(_) | Value::BigInt(_) | Value::Float(_) => {
+            value.to_string().into()
+        }
+        Value::Bytes(_) | Value::Object(_) => csv_text(&value.to_string()).into_owned().into(),
+        _ => csv_text(&serde_json::to_string(&Plain(value)).unwrap_or_default())
+            .into_owned()
+            .into(),
+    }
+}
+
+/// Text that a spreadsheet would take for a formula or a number gets an apostrophe before it.
+fn csv_text(text: &str) -> Cow<'_, str> {
+    let is_formula =
+        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    let is_number =
+        text.contains(|it: char| it.is_ascii_digit()) && parse_number(text.trim()).is_some();
+    let guard = if is_formula || is_number { "'" } else { "" };
+    // Where the list separator is `;` or a tab, those would start a new cell outside quotes.
+    if guard.is_empty() && !text.contains([',', '"', '\n', '\r', ';', '\t']) {
+        return text.into();
+    }
+    format!("\"{guard}{}\"", text.replace('"', "\"\"")).into()
+}

@@ -1,0 +1,147 @@
+use std::fmt;
+use std::path::Path;
+
+use tunery_core::analysis::{best_checkpoint, best_trial, last_score, pareto_front};
+use tunery_core::record::EndCause;
+use tunery_core::state::{self, Trial};
+use tunery_search::{Map, Value};
+use tunery_store::{Experiment, Location};
+
+use super::Error;
+
+/// An experiment's trials, as they stood when it ended or was opened.
+pub struct Results(pub(super) Experiment);
+
+/// Where a trial stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status {
+    /// It waits for a worker, or for the experiment to be resumed.
+    Pending,
+    /// It was running when the results were read.
+    Running,
+    /// A scheduler or a user has paused it.
+    Paused,
+    /// It ran to its end, or was stopped.
+    Terminated,
+    /// It failed and has no retries left.
+    Error,
+}
+
+/// One trial of some [`Results`].
+#[derive(Clone, Copy)]
+pub struct TrialSummary<'a> {
+    experiment: &'a Experiment,
+    trial: &'a Trial,
+}
+
+impl Results {
+    /// Reads the experiment at a path or URI, live or finished, whatever started it.
+    pub fn open(location: impl AsRef<Path>) -> Result<Self, Error> {
+        let location = Location::parse(&location.as_ref().to_string_lossy());
+        let experiment = location.and_then(|location| Experiment::open(&location));
+        experiment.map(Self).map_err(Error::of_store)
+    }
+
+    /// The experiment's path or URI.
+    pub fn location(&self) -> String {
+        self.0.location().to_string()
+    }
+
+    /// Its trials, in the order that they were added.
+    pub fn trials(&self) -> impl Iterator<Item = TrialSummary<'_>> {
+        self.0
+            .state()
+            .listed_trials()
+            .map(|trial| self.summary(trial))
+    }
+
+    /// The trial whose last result is best in the first tuned metric, among those where it is
+    /// finite.
+    pub fn best(&self) -> Option<TrialSummary<'_>> {
+        let state = self.0.state();
+        best_trial(state, state.spec.objectives.first()?).map(|trial| self.summary(trial))
+    }
+
+    /// The trials that no other beats in every tuned metric.
+    pub fn pareto_front(&self) -> Vec<TrialSummary<'_>> {
+        let state = self.0.state();
+        let front = pareto_front(state, &state.spec.objectives);
+        front.into_iter().map(|trial| self.summary(trial)).collect()
+    }
+
+    fn summary<'a>(&'a self, trial: &'a Trial) -> TrialSummary<'a> {
+        let experiment = &self.0;
+        TrialSummary { experiment, trial }
+    }
+}
+
+impl<'a> TrialSummary<'a> {
+    /// Its id, such as `3f9a2_00017`.
+    pub fn id(&self) -> String {
+        self.experiment.state().label(self.trial.id)
+    }
+
+    /// Where it stands.
+    pub fn status(&self) -> Status {
+        match &self.trial.status {
+            state::Status::Pending => Status::Pending,
+            state::Status::Running | state::Status::Settling => Status::Running,
+            state::Status::Paused(_) => Status::Paused,
+            state::Status::Ended(ending) if ending.cause == EndCause::Failed => Status::Error,
+            state::Status::Ended(_) => Status::Terminated,
+        }
+    }
+
+    /// Its parameters, as a [`Value::Map`].
+    pub fn config(&self) -> &'a Value {
+        &self.trial.config
+    }
+
+    /// A number in its last result: a metric, or a counter such as `training_iteration`.
+    pub fn metric(&self, name: &str) -> Option<f64> {
+        last_score(self.trial, name)
+    }
+
+    /// Each of its results, with the counters and the config of that time.
+    pub fn history(&self) -> Result<Vec<Map>, Error> {
+        let state = self.experiment.state();
+        let history = self
+            .experiment
+            .history(self.trial.id)
+            .map_err(Error::of_store)?;
+        let results = history
+            .iter()
+            .map(|(attempt, result)| result.to_map(&state.result_context(*attempt)));
+        Ok(results.collect())
+    }
+
+    /// The path or URI of its best kept checkpoint by the first tuned metric, or else its latest.
+    pub fn checkpoint(&self) -> Option<String> {
+        let state = self.experiment.state();
+        let best = state
+            .spec
+            .objectives
+            .first()
+            .and_then(|it| best_checkpoint(self.trial, it));
+        let path = state.checkpoint_path(best.or(self.trial.latest_committed())?.id);
+        Some(self.experiment.location().join(&path).to_string())
+    }
+
+    /// What ended its last attempt, if that failed.
+    pub fn error(&self) -> Option<&'a str> {
+        self.trial.failure().map(|failure| failure.summary.as_str())
+    }
+}
+
+impl fmt::Debug for Results {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_list().entries(self.trials()).finish()
+    }
+}
+
+impl fmt::Debug for TrialSummary<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {} {}", self.id(), self.trial.status, self.config())
+    }
+}

@@ -1,0 +1,298 @@
+//! One run of a program: starts it, logs its output, passes its reports on, and ends its tree.
+//!
+//! The program does not wait for answers. Its reports are taken one at a time all the same, so what
+//! counts does not depend on how far ahead it got.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::Pid;
+use tunery_core::protocol::{Assignment, Finish};
+use tunery_core::record::Failure;
+
+use super::client::{Answer, CLIENT_VARIABLE, Client, Reply};
+use super::handover::{Handover, scratch_directory};
+use super::output::{Finding, OutputParser, Report, without_escapes};
+use super::signals::{ENDING, Signals, die_of};
+use super::spec::{CommandSpec, TrialFacts};
+use super::terminal::Terminal;
+use crate::supervision::{GRACE, describe_status, end_tree, output_tail, reap};
+use crate::worker::{Link, Next, Session, open_output, restore_directory, trial_directory};
+
+/// How long a script has to exit by itself, once `tune.report` has told it to.
+const CLEANUP: Duration = Duration::from_secs(30);
+/// More warnings than this from one attempt are not passed on.
+const MOST_WARNINGS: usize = 5;
+/// Colours are of no use in a log, and Python would hold output back in a pipeline.
+const DEFAULT_VARIABLES: [(&str, &str); 2] = [("TERM", "dumb"), ("PYTHONUNBUFFERED", "1")];
+
+pub(super) fn run<L: Link>(
+    session: &mut Session<L>,
+    assignment: &Assignment,
+    spec: &CommandSpec,
+    signals: &Signals,
+) -> Finish {
+    let logs = open_output(assignment).map_err(|error| error.to_string());
+    let started = logs.and_then(|[log, _]| {
+        let terminal = Terminal::open()
+            .map_err(|error| format!("no terminal can be opened for the program: {error}"))?;
+        let handover = Handover::new(assignment, &spec.directory);
+        let program = start(assignment, spec, &terminal)?;
+        Ok((log, terminal, handover, program))
+    });
+    let (log, terminal, handover, program) = match started {
+        Ok(started) => started,
+        Err(problem) => return Finish::Failed(Failure::new(problem)),
+    };
+    let mut attempt = Attempt {
+        session,
+        signals,
+        terminal,
+        log,
+        handover,
+        parser: OutputParser::new(&spec.patterns, &spec.metrics),
+        deadline: None,
+        fault: None,
+        warnings: 0,
+    };
+    let status = attempt.follow(program);
+    let summary = match (attempt.fault.take(), status) {
+        (Some(fault), _) => fault,
+        (None, Some(status)) if !status.success() && !attempt.session.is_ending() => {
+            // Only the driver knows whether the whole job was signalled, which is no failure.
+            if let Some(signal) = status.signal().filter(|signal| ENDING.contains(signal)) {
+                drop(attempt);
+                die_of(signal);
+            }
+            describe_status("the program", status)
+        }
+        (None, _) => return Finish::Completed,
+    };
+    let log_path = trial_directory(assignment).join(&assignment.output.stdout);
+    let mut details = without_escapes(&output_tail(&log_path)).into_owned();
+    if let Some(advice) = attempt.handover.advice(&details) {
+        details = format!("{details}\n{advice}");
+    }
+    Finish::Failed(Failure {
+        details,
+        ..Failure::new(summary)
+    })
+}
+
+fn start(assignment: &Assignment, spec: &CommandSpec, terminal: &Terminal) -> Result<Pid, String> {
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let facts = TrialFacts {
+        trial_id: assignment.trial_id.clone(),
+        trial_dir: text(&trial_directory(assignment)),
+        scratch_dir: text(&scratch_directory(assignment, assignment.attempt.number)),
+        checkpoint_dir: restore_directory(assignment).as_deref().map(text),
+        iteration: assignment
+            .restore
+            .as_ref()
+            .map_or(0, |it| it.progress.iteration),
+    };
+    let invocation = spec.invocation(&assignment.config, &facts)?;
+    let client = Client {
+        trial_id: facts.trial_id,
+        trial_name: assignment.trial_name.clone(),
+        experiment_name: assignment.experiment_name.clone(),
+        trial_dir: facts.trial_dir,
+        latest_checkpoint: restore_directory(assignment),
+        resources: assignment.resources.clone(),
+        terminal: terminal.path().to_owned(),
+    };
+    let (program, arguments) = (invocation.arguments.split_first())
+        .ok_or("the command names no program for this config")?;
+    let mut command = Command::new(program);
+    command.args(arguments).envs(DEFAULT_VARIABLES);
+    command
+        .current_dir(&spec.directory)
+        .env("PWD", &spec.directory);
+    for (name, value) in &invocation.environment {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    let mut spawn = || -> io::Result<u32> {
+        command.env(CLIENT_VARIABLE, serde_json::to_string(&client)?);
+        command
+            .stdout(terminal.program_end()?)
+            .stderr(terminal.program_end()?);
+        // In a group of its own, a script's `kill 0` spares the worker.
+        Ok(command.stdin(Stdio::null()).process_group(0).spawn()?.id())
+    };
+    let pid = spawn().map_err(|error| cannot_run(program, &spec.directory, &error))?;
+    Pid::from_raw(pid as i32).ok_or_else(|| format!("{program:?} got no process id"))
+}
+
+fn cannot_run(program: &str, directory: &Path, error: &io::Error) -> String {
+    let advice = match error.kind() {
+        _ if !directory.is_dir() => format!("its directory {} does not exist", directory.display()),
+        ErrorKind::NotFound if !directory.join(program).is_file() => "it was not found".into(),
+        ErrorKind::NotFound if !program.contains('/') => format!("it is not on the PATH; write ./{program}"),
+        ErrorKind::NotFound => "the interpreter in its #! line was not found; check that line, and that it does not end in CRLF".into(),
+        ErrorKind::PermissionDenied => format!("{error}; make it executable, or name its interpreter first"),
+        ErrorKind::ArgumentListTooLong => format!("{error}; keep large values in a file"),
+        _ if error.raw_os_error() == Some(libc::ENOEXEC) => "it has no #! line; add one, or name its interpreter first".into(),
+        _ => error.to_string(),
+    };
+    format!("{program:?} cannot be run: {advice}")
+}
+
+struct Attempt<'a, L> {
+    session: &'a mut Session<L>,
+    signals: &'a Signals,
+    terminal: Terminal,
+    log: File,
+    handover: Handover<'a>,
+    parser: OutputParser<'a>,
+    /// When the program is to be ended. Reports are discarded once it is set.
+    deadline: Option<Instant>,
+    /// Why the attempt fails whatever the program's exit code.
+    fault: Option<String>,
+    warnings: usize,
+}
+
+impl<L: Link> Attempt<'_, L> {
+    /// Returns once the program's whole tree is gone and all its output is read.
+    fn follow(&mut self, program: Pid) -> Option<ExitStatus> {
+        let mut buffer = [0; 8192];
+        let mut status = None;
+        while status.is_none() && self.deadline.is_none_or(|it| Instant::now() < it) {
+            let (has_output, has_signal) = self.wait();
+            if has_signal {
+                self.signals.clear();
+                reap(|pid, exit| status = status.or((pid == program).then_some(exit)));
+                if self.signals.ending().is_some() {
+                    // Whoever signalled this worker is signalling its program too.
+                    self.end_within(GRACE);
+                }
+            }
+            if has_output {
+                self.read(&mut buffer);
+            }
+        }
+        end_tree(Some(program), &[], |pid, exit| {
+            status = status.or((pid == program).then_some(exit));
+        });
+        while self.read(&mut buffer) {}
+        let (mut shown, mut found) = (Vec::new(), Vec::new());
+        self.parser.finish(&mut shown, &mut found);
+        self.take(&shown, found);
+        status
+    }
+
+    fn wait(&self) -> (bool, bool) {
+        let left = self
+            .deadline
+            .map(|it| it.saturating_duration_since(Instant::now()));
+        let left = left.and_then(|left| Timespec::try_from(left).ok());
+        let mut watched = [
+            PollFd::new(&self.terminal, PollFlags::IN),
+            PollFd::new(self.signals, PollFlags::IN),
+        ];
+        match poll(&mut watched, left.as_ref()) {
+            Ok(_) => watched.map(|it| !it.revents().is_empty()).into(),
+            Err(_) => (false, true),
+        }
+    }
+
+    /// Says whether there was any output.
+    fn read(&mut self, buffer: &mut [u8]) -> bool {
+        let count = self.terminal.read(buffer);
+        let (mut shown, mut found) = (Vec::new(), Vec::new());
+        self.parser.feed(&buffer[..count], &mut shown, &mut found);
+        self.take(&shown, found);
+        count > 0
+    }
+
+    fn take(&mut self, shown: &[u8], found: Vec<Finding>) {
+        if let Err(error) = self.log.write_all(shown) {
+            self.warn(format!(
+                "a trial's output could not be written to its log: {error}"
+            ));
+        }
+        for finding in found {
+            match finding {
+                Finding::Report(report) if report.is_call => {
+                    let reply = self.answer_call(report);
+                    self.reply(&reply);
+                }
+                Finding::Report(report) => {
+                    if let Err(problem) = self.pass_on(report) {
+                        self.fault.get_or_insert(problem);
+                        self.end_within(Duration::ZERO);
+                    }
+                }
+                Finding::Warning(warning) => self.warn(warning),
+                Finding::BrokenCall => {
+                    self.reply(&Err("the report is too large, or was cut off".into()))
+                }
+            }
+        }
+    }
+
+    fn answer_call(&mut self, report: Report) -> Reply {
+        if self.deadline.is_none() {
+            let checkpoint = report.checkpoint.as_deref().map(Path::new);
+            let reply = self.session.report(report.metrics, checkpoint);
+            if reply.map_err(|error| error.to_string())?.next != Next::Continue {
+                self.end_within(CLEANUP);
+            }
+        }
+        Ok(Answer {
+            goes_on: self.deadline.is_none(),
+            latest_checkpoint: self.session.latest_checkpoint(),
+        })
+    }
+
+    fn reply(&self, reply: &Reply) {
+        let json = serde_json::to_string(reply).unwrap_or_default();
+        self.terminal.reply(&(json + "\n"));
+    }
+
+    fn pass_on(&mut self, report: Report) -> Result<(), String> {
+        let handed = report.checkpoint.map(|name| self.handover.receive(&name));
+        if self.deadline.is_some() {
+            if let Some(Ok(discarded)) = handed {
+                discarded.remove();
+            }
+            return Ok(());
+        }
+        let handed = handed.transpose()?;
+        if let Some(warning) = handed.as_ref().and_then(|it| it.warning) {
+            self.warn(warning.into());
+        }
+        let checkpoint = handed.as_ref().map(|it| it.path.as_path());
+        let reply = self.session.report(report.metrics, checkpoint);
+        if reply.map_err(|error| error.to_string())?.next != Next::Continue {
+            self.end_within(Duration::ZERO);
+        }
+        if let Some(copied) = handed {
+            copied.remove();
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, warning: String) {
+        if self.deadline.is_none() && self.warnings < MOST_WARNINGS {
+            self.warnings += 1;
+            // A lost driver shows at the next report.
+            let _ = self.session.warn(warning);
+        }
+    }
+
+    fn end_within(&mut self, time: Duration) {
+        let deadline = Instant::now() + time;
+        self.deadline = Some(
+            self.deadline
+                .map_or(deadline, |earlier| earlier.min(deadline)),
+        );
+    }
+}

@@ -1,0 +1,132 @@
+//! Checks a command's placeholders against the space, before any trial runs.
+
+use tunery_search::options::unknown;
+use tunery_search::{Space, Value};
+
+use super::spec::{CommandSpec, TrialFacts, check_inert};
+use super::template::{Form, Part, Template, below, name_length};
+
+impl CommandSpec {
+    /// Says what is wrong with one of this command's templates, if anything.
+    pub fn check(&self, template: &Template, space: &Space) -> Result<(), String> {
+        let facts = TrialFacts::default().with_config(&Value::Null);
+        let is_script = self
+            .shell_script()
+            .is_some_and(|it| std::ptr::eq(it, template));
+        for (name, form) in template.placeholders() {
+            let outcomes = outcomes(space, name);
+            if outcomes.is_empty() && facts.get(name).is_none() {
+                let mut known = Vec::new();
+                collect_paths(space, "", &mut known);
+                known.extend(facts.iter().map(|(fact, _)| fact.to_owned()));
+                let problem = unknown("parameter", name, &known);
+                return Err(format!(
+                    "{problem} (for the text {{{name}}}, write {{{{{name}}}}})"
+                ));
+            }
+            if *form == Form::Spread && template.parts().len() > 1 {
+                return Err(format!(
+                    "{{{name}...}} gives several arguments, so it must stand alone"
+                ));
+            }
+            for outcome in outcomes {
+                check_outcome(name, form, outcome, is_script)?;
+            }
+        }
+        template.parts().iter().try_for_each(|part| match part {
+            Part::Text(text) => check_text(text, space),
+            Part::Placeholder { .. } => Ok(()),
+        })
+    }
+}
+
+fn check_outcome(name: &str, form: &Form, outcome: &Space, is_script: bool) -> Result<(), String> {
+    match (form, outcome) {
+        (Form::Flag { .. }, Space::Constant(Value::Bool(_) | Value::Int(0 | 1) | Value::Null))
+        | (
+            Form::Flag { .. },
+            Space::Int {
+                low: 0, high: 1, ..
+            },
+        ) => Ok(()),
+        (Form::Flag { on, .. }, _) => Err(format!(
+            "{{{name}?{on}}} needs {name:?} to be true or false, as in {{choice: [true, false]}}"
+        )),
+        // `lr: {between: [0, 1]}` reads as a nested constant, but is hardly meant as one.
+        (_, Space::Map(entries)) => match entries.as_slice() {
+            [(key, Space::List(_))] => {
+                let known = Space::distribution_names();
+                Err(format!(
+                    "{name:?}: {}",
+                    unknown("distribution", &key.to_string(), &known)
+                ))
+            }
+            _ => Ok(()),
+        },
+        (_, Space::Constant(value)) if is_script => check_inert(name, value),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses other tools' ways to write a placeholder, which would reach the program as they are.
+fn check_text(text: &str, space: &Space) -> Result<(), String> {
+    for (position, _) in text.match_indices('{') {
+        let Some((inside, _)) = text[position + 1..].split_once('}') else {
+            break;
+        };
+        let (name, rest) = inside.trim().split_at(name_length(inside.trim()));
+        let is_format = |it: char| it.is_ascii_digit() || ".,<>^+-#%defgrs".contains(it);
+        let has_format = rest
+            .strip_prefix([':', '!'])
+            .is_some_and(|it| it.chars().all(is_format));
+        let has_dollar = text[..position].ends_with('$') && !text.contains(char::is_whitespace);
+        let is_meant = has_format || (rest.is_empty() && (has_dollar || inside != name));
+        if is_meant && !name.is_empty() && !outcomes(space, name).is_empty() {
+            return Err(format!(
+                "write the placeholder as {{{name}}}, with no $, format or space"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// What the parameter at `path` can be, with choices and grids opened up.
+pub fn outcomes<'a>(space: &'a Space, path: &str) -> Vec<&'a Space> {
+    let inside = |key: String, inner| below(path, &key).map(|rest| outcomes(inner, rest));
+    match space {
+        Space::Choice(options) | Space::Grid(options) => options
+            .iter()
+            .flat_map(|option| outcomes(option, path))
+            .collect(),
+        _ if path.is_empty() => vec![space],
+        Space::Map(entries) => (entries.iter())
+            .filter_map(|(key, inner)| inside(key.to_string(), inner))
+            .flatten()
+            .collect(),
+        Space::List(items) | Space::Tuple(items) => (items.iter().enumerate())
+            .filter_map(|(index, inner)| inside(index.to_string(), inner))
+            .flatten()
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn collect_paths(space: &Space, prefix: &str, paths: &mut Vec<String>) {
+    match space {
+        Space::Choice(options) | Space::Grid(options) => {
+            options
+                .iter()
+                .for_each(|option| collect_paths(option, prefix, paths));
+        }
+        Space::Map(entries) => {
+            for (key, inner) in entries {
+                let path = format!("{prefix}{key}");
+                if !paths.contains(&path) {
+                    paths.push(path.clone());
+                }
+                collect_paths(inner, &format!("{path}/"), paths);
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,66 @@
+//! The program's end, for a library that reports on its behalf, as `tune.report` does.
+//!
+//! A call travels through the program's terminal, so it stays in order with the output. Unlike a
+//! printed report it waits for a reply: its checkpoint is copied by then, and it learns of a stop.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::OFlags;
+use rustix::termios::{QueueSelector, tcflush};
+use serde::{Deserialize, Serialize};
+use tunery_core::resources::Resources;
+use tunery_search::Map;
+
+use super::output::{CALL_END, CALL_START};
+use super::terminal::open_terminal;
+
+pub(super) const CLIENT_VARIABLE: &str = "TUNERY_CLIENT";
+
+/// The error says why the report was refused.
+pub(super) type Reply = Result<Answer, String>;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Answer {
+    pub goes_on: bool,
+    pub latest_checkpoint: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Client {
+    pub trial_id: String,
+    pub trial_name: String,
+    pub experiment_name: String,
+    pub trial_dir: String,
+    pub latest_checkpoint: Option<PathBuf>,
+    pub resources: Arc<Resources>,
+    pub(super) terminal: String,
+}
+
+impl Client {
+    /// `None` outside a program that a sweep runs.
+    pub fn from_environment() -> Option<Self> {
+        serde_json::from_str(&std::env::var(CLIENT_VARIABLE).ok()?).ok()
+    }
+
+    /// Says whether the trial goes on.
+    pub fn report(&mut self, metrics: &Map, checkpoint: Option<&Path>) -> Result<bool, String> {
+        let call = || -> io::Result<Reply> {
+            let checkpoint = checkpoint.map(std::path::absolute).transpose()?;
+            let json = serde_json::to_string(&(metrics, checkpoint))?;
+            let mut terminal: File = open_terminal(&self.terminal, OFlags::empty())?;
+            // A call that was interrupted has left its reply behind.
+            tcflush(&terminal, QueueSelector::IFlush)?;
+            terminal.write_all([CALL_START, &json, CALL_END].concat().as_bytes())?;
+            let mut reply = String::new();
+            BufReader::new(terminal).read_line(&mut reply)?;
+            Ok(serde_json::from_str(&reply)?)
+        };
+        let answer =
+            call().map_err(|error| format!("the report did not reach Tunery: {error}"))??;
+        self.latest_checkpoint = answer.latest_checkpoint;
+        Ok(answer.goes_on)
+    }
+}

@@ -1,0 +1,224 @@
+//! Picks metrics out of the output that a program prints anyway.
+//!
+//! The metrics of one step may lie on several lines. They are gathered into one result, which is
+//! complete once it has the tuned metric and all that the result before it had.
+
+use std::ops::Range;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use tunery_search::Map;
+
+use super::literal::parse_number;
+use super::{CHECKPOINT_KEY, Finding};
+
+/// A regular expression, and the metric that each of its groups gives.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Stored", into = "Stored")]
+pub struct Pattern {
+    metric: Option<String>,
+    regex: Regex,
+    groups: Vec<(String, usize)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    metric: Option<String>,
+    regex: String,
+}
+
+impl Pattern {
+    /// With a `metric`, the expression's one group is its value. Without, groups name their own.
+    pub fn new(metric: Option<&str>, expression: &str) -> Result<Self, String> {
+        let regex = Regex::new(expression).map_err(|error| {
+            let error = error.to_string();
+            let cause = error.rsplit("error: ").next().unwrap_or_default();
+            format!("{expression:?} is not a regular expression: {cause}")
+        })?;
+        let groups: Vec<_> = match metric {
+            Some(metric) if regex.captures_len() == 2 => vec![(metric.to_owned(), 1)],
+            Some(metric) => {
+                return Err(format!(
+                    "the pattern for {metric:?} needs exactly one group, around the value, as in \
+                     '{metric}=(\\S+)'; write other groups as (?:...)"
+                ));
+            }
+            None => (regex.capture_names().enumerate())
+                .filter_map(|(index, name)| Some((name?.to_owned(), index)))
+                .collect(),
+        };
+        if groups.is_empty() {
+            return Err(format!(
+                "{expression:?} names no metric; give it a named group, as in 'loss=(?P<loss>\\S+)'"
+            ));
+        }
+        let metric = metric.map(str::to_owned);
+        Ok(Self {
+            metric,
+            regex,
+            groups,
+        })
+    }
+
+    pub fn metrics(&self) -> impl Iterator<Item = &str> {
+        self.groups.iter().map(|(metric, _)| metric.as_str())
+    }
+
+    fn pick(&self, line: &str, picked: &mut Map, found: &mut Vec<Finding>) {
+        let Some(captures) = self.regex.captures(line) else {
+            return;
+        };
+        for (metric, index) in &self.groups {
+            let Some(group) = captures.get(*index) else {
+                continue;
+            };
+            if metric == CHECKPOINT_KEY {
+                picked.insert(metric, group.as_str().trim());
+                continue;
+            }
+            let whole = &line[whole_number(line, group.range())];
+            if whole.len() > group.len() {
+                found.push(Finding::Warning(format!(
+                    "the pattern for {metric:?} matches only {:?} of {whole:?}, so the whole \
+                     number was read; (\\S+) matches any number",
+                    group.as_str()
+                )));
+            }
+            let text = whole.trim();
+            let unpunctuated = text.trim_end_matches([',', ';', '.', ')', ']', '}', '|']);
+            match parse_number(text).or_else(|| parse_number(unpunctuated)) {
+                Some(number) => picked.insert(metric, number),
+                None => found.push(Finding::unread(metric, text)),
+            }
+        }
+    }
+}
+
+/// Widens a match that is only part of a number, as `[0-9.]+` is of `-1e-5`.
+fn whole_number(line: &str, matched: Range<usize>) -> Range<usize> {
+    let bytes = line.as_bytes();
+    let Range { mut start, mut end } = matched.clone();
+    if !matches!(parse_number(&line[matched.clone()]), Some(number) if number.as_f64().is_some_and(f64::is_finite))
+    {
+        return matched;
+    }
+    let digit = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_digit);
+    loop {
+        end += match &bytes[end..] {
+            [b'0'..=b'9', ..] => 1,
+            [b'.' | b'e' | b'E', ..] if digit(end + 1) => 2,
+            [b'e' | b'E', b'+' | b'-', ..] if digit(end + 2) => 3,
+            _ => break,
+        };
+    }
+    loop {
+        start -= match &bytes[..start] {
+            [.., b'0'..=b'9'] => 1,
+            [.., b'0'..=b'9', b'.' | b'e' | b'E'] => 2,
+            [.., b'0'..=b'9', b'e' | b'E', b'+' | b'-'] => 3,
+            [b'.' | b'-'] | [.., b' ' | b'=' | b':', b'.' | b'-'] => 1,
+            [.., b' ' | b'=' | b':', b'-', b'.'] => 2,
+            _ => break,
+        };
+    }
+    parse_number(&line[start..end]).map_or(matched, |_| start..end)
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.metric == other.metric && self.regex.as_str() == other.regex.as_str()
+    }
+}
+
+impl TryFrom<Stored> for Pattern {
+    type Error = String;
+
+    fn try_from(stored: Stored) -> Result<Self, String> {
+        Self::new(stored.metric.as_deref(), &stored.regex)
+    }
+}
+
+impl From<Pattern> for Stored {
+    fn from(pattern: Pattern) -> Self {
+        Self {
+            regex: pattern.regex.as_str().to_owned(),
+            metric: pattern.metric,
+        }
+    }
+}
+
+/// Gathers the matches of one attempt into results.
+pub(super) struct Gatherer<'a> {
+    patterns: &'a [Pattern],
+    tuned: Vec<&'a str>,
+    awaited: Vec<String>,
+    gathered: Map,
+    previous: Map,
+}
+
+impl<'a> Gatherer<'a> {
+    pub fn new(patterns: &'a [Pattern], tuned: &[String]) -> Self {
+        let all = || patterns.iter().flat_map(Pattern::metrics);
+        Self {
+            patterns,
+            tuned: all()
+                .filter(|it| tuned.iter().any(|tuned| tuned == it))
+                .collect(),
+            awaited: all().map(str::to_owned).collect(),
+            gathered: Map::new(),
+            previous: Map::new(),
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
+    pub fn line(&mut self, line: &str, found: &mut Vec<Finding>) {
+        let mut picked = Map::new();
+        for pattern in self.patterns {
+            pattern.pick(line, &mut picked, found);
+        }
+        if picked.is_empty() {
+            return;
+        }
+        let starts_next_step = picked.iter().any(|(metric, _)| self.has(metric));
+        if starts_next_step && self.tuned.iter().all(|metric| self.has(metric)) {
+            self.emit(found);
+        }
+        for (metric, value) in picked {
+            self.gathered.insert(&metric, value);
+        }
+        if self.awaited.iter().all(|metric| self.has(metric)) {
+            self.emit(found);
+        }
+    }
+
+    /// What is printed after the last step, such as a test score, joins that step's metrics.
+    pub fn finish(&mut self, found: &mut Vec<Finding>) {
+        if self.gathered.is_empty() {
+            return;
+        }
+        if !self.tuned.iter().any(|metric| self.has(metric)) {
+            self.previous.remove(CHECKPOINT_KEY);
+            let last = std::mem::take(&mut self.gathered);
+            self.gathered = self.previous.clone().into_iter().chain(last).collect();
+        }
+        self.emit(found);
+    }
+
+    fn has(&self, metric: &str) -> bool {
+        self.gathered.get(metric).is_some()
+    }
+
+    fn emit(&mut self, found: &mut Vec<Finding>) {
+        self.previous = std::mem::take(&mut self.gathered);
+        self.awaited = self
+            .previous
+            .iter()
+            .map(|(metric, _)| metric.to_owned())
+            .collect();
+        found.push(Finding::report(self.previous.clone()));
+    }
+}

@@ -1,0 +1,218 @@
+use proptest::prelude::*;
+use tunery_search::value::Plain;
+
+use super::*;
+
+fn parse_pieces<'a>(
+    pieces: impl IntoIterator<Item = &'a [u8]>,
+    patterns: &[(&str, &str)],
+) -> (Vec<u8>, Vec<Finding>) {
+    let pattern = |(metric, regex): &(&str, &str)| Pattern::new(Some(metric), regex).unwrap();
+    let patterns: Vec<_> = patterns.iter().map(pattern).collect();
+    let mut parser = OutputParser::new(&patterns, &["loss".into()]);
+    let (mut shown, mut found) = (Vec::new(), Vec::new());
+    for piece in pieces {
+        parser.feed(piece, &mut shown, &mut found);
+    }
+    parser.finish(&mut shown, &mut found);
+    (shown, found)
+}
+
+/// Each report as text, and `!` for each warning.
+fn summary(output: &str, patterns: &[(&str, &str)]) -> String {
+    let describe = |finding| match finding {
+        Finding::Report(report) => Value::from(report.metrics).to_string().replace('"', ""),
+        Finding::Warning(_) | Finding::BrokenCall => "!".to_owned(),
+    };
+    let (_, found) = parse_pieces([output.as_bytes()], patterns);
+    found
+        .into_iter()
+        .map(describe)
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+const LOSS: (&str, &str) = ("loss", r"loss=(\S*)");
+
+#[test]
+fn numbers_are_read_as_programs_print_them() {
+    for (printed, read) in [
+        ("1e-5", "1e-5"),
+        (".98", "0.98"),
+        ("-.5", "-0.5"),
+        ("5.", "5.0"),
+        ("+3", "3"),
+        ("007", "7"),
+        ("1.0D-3", "0.001"),
+        ("nan", "nan"),
+        ("-nan", "nan"),
+        ("-Infinity", "-inf"),
+        ("123456789012345678901234", "123456789012345678901234"),
+    ] {
+        let expected = format!("{{loss: {read}}}");
+        assert_eq!(
+            summary(&format!("tunery: {{\"loss\": {printed}}}"), &[]),
+            expected
+        );
+        assert_eq!(summary(&format!("loss={printed}\r\n"), &[LOSS]), expected);
+    }
+}
+
+#[test]
+fn a_printed_python_dict_is_a_report() {
+    let line = "tunery: {'a': np.float64(0.25), 'b': True, 'c': (1, None), d: 'it\\'s',}";
+    assert_eq!(
+        summary(line, &[]),
+        "{a: 0.25, b: True, c: [1, None], d: it's}"
+    );
+}
+
+#[test]
+fn what_cannot_be_read_gets_a_warning() {
+    assert_eq!(
+        summary(r#"tunery: {"loss": , "step": 1}"#, &[]),
+        "! {step: 1}"
+    );
+    assert_eq!(
+        summary("tunery: {'a': tensor(0.3, device='cpu'), 'b': 1}", &[]),
+        "! {b: 1}"
+    );
+    for line in [
+        r#"{"loss": }"#,
+        r#"{"loss": 0,5}"#,
+        r#"{"loss": 1"#,
+        "loss=1",
+        &"{a:".repeat(99),
+    ] {
+        assert_eq!(summary(&format!("tunery: {line}"), &[]), "!", "{line}");
+    }
+    assert_eq!(summary("loss=\nloss=97%\nloss=0,5", &[LOSS]), "! ! !");
+}
+
+#[test]
+fn a_report_may_follow_other_text_but_source_code_is_not_one() {
+    let output = "INFO tunery: {\"a\": 1}\n 50%|##\x1b[0mtunery: {\"a\": 2}\r\
+                  + echo tunery: {\"a\": 3}\n  print('tunery: {\"a\": 4}')\n\
+                  tunery:{\"a\": 5}tunery: {\"a\": 6}";
+    assert_eq!(summary(output, &[]), "{a: 1} {a: 2} {a: 5} {a: 6}");
+}
+
+#[test]
+fn a_pattern_never_reads_part_of_a_number() {
+    assert_eq!(
+        summary("loss=1e-5", &[("loss", "loss=([0-9.]+)")]),
+        "! {loss: 1e-5}"
+    );
+    assert_eq!(
+        summary("loss: -0.25", &[("loss", r"loss.*(\d+)")]),
+        "! {loss: -0.25}"
+    );
+    assert_eq!(summary("loss=0.5, and so on", &[LOSS]), "{loss: 0.5}");
+}
+
+#[test]
+fn a_redrawn_line_counts_once() {
+    let output = "\rloss=3\rloss=2\r\x1b[1mloss=1\x1b[0m\r\n";
+    assert_eq!(summary(output, &[LOSS]), "{loss: 1}");
+}
+
+#[test]
+fn the_lines_of_one_step_make_one_result() {
+    let patterns = [
+        LOSS,
+        ("acc", r"acc=(\S+)"),
+        ("batch", r"batch=(\S+)"),
+        ("test", r"test=(\S+)"),
+    ];
+    let output = "batch=1\nbatch=2\nloss=9\nacc=1\nbatch=3\nbatch=4\nloss=8\nacc=2\ntest=7\n";
+    assert_eq!(
+        summary(output, &patterns),
+        "{batch: 2, loss: 9, acc: 1} {batch: 4, loss: 8, acc: 2} {batch: 4, loss: 8, acc: 2, test: 7}"
+    );
+}
+
+#[test]
+fn a_call_leaves_no_trace_in_the_log() {
+    let output = format!("a{CALL_START}[{{\"loss\": 1}}, \"dir\"]{CALL_END}b\x1b[0m\x1b");
+    let (shown, found) = parse_pieces([output.as_bytes()], &[]);
+    assert_eq!(shown, b"ab\x1b[0m\x1b");
+    let report = Report {
+        metrics: Map::new().with("loss", 1),
+        checkpoint: Some("dir".into()),
+        is_call: true,
+    };
+    assert_eq!(found, [Finding::Report(report)]);
+}
+
+fn values() -> impl Strategy<Value = Value> {
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        (prop::num::f64::NORMAL | prop::num::f64::SUBNORMAL).prop_map(Value::from),
+        any::<String>().prop_map(Value::from),
+    ];
+    leaf.prop_recursive(3, 12, 4, |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..4).prop_map(Value::List),
+            prop::collection::vec((any::<String>(), inner), 0..4)
+                .prop_map(|entries| Value::Map(entries.into_iter().collect())),
+        ]
+    })
+}
+
+fn noise() -> impl Strategy<Value = Vec<u8>> {
+    let fragments = [
+        "tunery: ",
+        "{",
+        "}",
+        "[",
+        "]",
+        "(",
+        "\"loss\"",
+        ":",
+        ",",
+        "'",
+        "\\",
+        "1e-5",
+        ".",
+        "loss=",
+        "\n",
+        "\r",
+        "\x1b",
+        "\x08",
+        "é",
+        "tunery: {\"loss\": 1}",
+        CALL_START,
+        CALL_END,
+        "[{},null]",
+    ];
+    let fragment = prop_oneof![
+        9 => prop::sample::select(fragments.to_vec()).prop_map(|it| it.as_bytes().to_vec()),
+        1 => any::<u8>().prop_map(|byte| vec![byte]),
+    ];
+    prop::collection::vec(fragment, 0..40).prop_map(|fragments| fragments.concat())
+}
+
+proptest! {
+    #[test]
+    fn any_json_is_read_exactly(value in values()) {
+        let metrics = Map::new().with("value", value);
+        let json = serde_json::to_string(&Plain(&metrics.clone().into())).unwrap();
+        let (_, found) = parse_pieces([format!("tunery: {json}\n").as_bytes()], &[]);
+        prop_assert_eq!(found, [Finding::report(metrics)]);
+    }
+
+    #[test]
+    fn how_output_is_cut_changes_nothing(output in noise(), size in 1_usize..9) {
+        let patterns = [LOSS, ("digit", r"(\d)")];
+        let whole = parse_pieces([output.as_slice()], &patterns);
+        prop_assert_eq!(parse_pieces(output.chunks(size), &patterns), whole);
+    }
+
+    #[test]
+    fn a_report_is_found_after_any_noise(noise in noise()) {
+        let (_, found) = parse_pieces([&noise, b"\ntunery: {\"last\": 1}".as_slice()], &[]);
+        prop_assert_eq!(found.last(), Some(&Finding::report(Map::new().with("last", 1))));
+    }
+}

@@ -1,0 +1,61 @@
+//! The worker of a command, and the launcher that starts such workers on this machine.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+
+use tunery_core::protocol::Finish;
+
+use super::attempt;
+use super::signals::Signals;
+use super::spec::CommandSpec;
+use crate::launcher::local::{LocalLauncher, LocalOptions};
+use crate::machine::Machine;
+use crate::supervision::{self, Program, Server};
+use crate::worker::{Link, Session, connect};
+
+/// Runs the command for each of the session's assignments.
+///
+/// It takes the process over: it handles signals, and ends and reaps every child after each trial.
+pub fn serve<L: Link>(mut session: Session<L>, spec: &CommandSpec) -> io::Result<()> {
+    supervision::adopt_orphans();
+    let signals = Signals::install()?;
+    while let Some(assignment) = session.next_assignment() {
+        let finish = signals.deferred(|| attempt::run(&mut session, &assignment, spec, &signals));
+        let is_last = !assignment.reusable || matches!(finish, Finish::Failed(_));
+        if session.finish(finish).is_err() || is_last {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// `server` is a program that calls [`serve_local`].
+pub fn local_launcher(
+    spec: &CommandSpec,
+    server: Program,
+    machine: Machine,
+) -> io::Result<LocalLauncher> {
+    let mut payload = tempfile::tempfile()?;
+    payload.write_all(&serde_json::to_vec(spec)?)?;
+    Ok(LocalLauncher::new(LocalOptions {
+        server,
+        spawn: None,
+        machine,
+        payload: Some(payload.into()),
+        terminal: false,
+    }))
+}
+
+/// Is the server of a [`local_launcher`], and each of its workers. Call it before starting a thread.
+pub fn serve_local() -> io::Result<()> {
+    let mut server = Server::accept()?;
+    let payload = server.shared.pop().map(File::from);
+    let payload = payload.ok_or_else(|| io::Error::other("only a sweep can start a worker"))?;
+    // By position, since every server shares this file's offset.
+    let mut json = vec![0; payload.metadata()?.len() as usize];
+    payload.read_exact_at(&mut json, 0)?;
+    let spec = serde_json::from_slice(&json)?;
+    let (session, _) = connect(server.serve(&mut supervision::fork))?;
+    serve(session, &spec)
+}
