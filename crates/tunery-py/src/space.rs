@@ -5,6 +5,7 @@ use std::sync::Arc;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rand::Rng;
+use tunery_core::analysis::has_computed;
 use tunery_search::random::stream;
 use tunery_search::value::{MAX_DEPTH, Object};
 use tunery_search::{Space, Value};
@@ -27,17 +28,6 @@ fn constant_of(space: &Space) -> Option<Value> {
     match space {
         Space::Constant(value) => Some(value.clone()),
         _ => None,
-    }
-}
-
-fn has_computed(space: &Space) -> bool {
-    match space {
-        Space::Computed(_) => true,
-        Space::Map(entries) => entries.iter().any(|(_, space)| has_computed(space)),
-        Space::List(parts) | Space::Tuple(parts) | Space::Choice(parts) | Space::Grid(parts) => {
-            parts.iter().any(has_computed)
-        }
-        _ => false,
     }
 }
 

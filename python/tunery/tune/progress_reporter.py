@@ -177,7 +177,9 @@ class TuneReporterBase(ProgressReporter):
         tables = [self._trial_table(trials, None if done else self._max_progress_rows)]
         if failed:
             shown = failed if done else failed[: self._max_error_rows]
-            rows = [[cell(it), cell(it.num_failures), cell(it.error_file)] for it in shown]
+            rows = [
+                [cell(it), cell(it.num_failures), cell(it.error_file)] for it in shown
+            ]
             headings = ["Trial name", "# failures", "error file"]
             tables.append(Grid(headings, rows, _more(failed[len(shown) :])))
         return tables
@@ -198,7 +200,11 @@ class TuneReporterBase(ProgressReporter):
         metrics = self._metrics_of(shown)
         longest = self._max_column_length
         names = [*parameters.values(), *metrics.values()]
-        headings = ["Trial name", "status", *(cell(it, longest, tail=True) for it in names)]
+        headings = [
+            "Trial name",
+            "status",
+            *(cell(it, longest, tail=True) for it in names),
+        ]
         rows = [
             [
                 cell(trial),
@@ -264,7 +270,9 @@ class JupyterNotebookReporter(TuneReporterBase):
         if not in_notebook():
             write(sys.stdout, _text(lines, tables))
             return
-        page = "<br>".join(map(html.escape, lines)) + "".join(it.html() for it in tables)
+        page = "<br>".join(map(html.escape, lines)) + "".join(
+            it.html() for it in tables
+        )
         output = self._output if self._overwrite else NotebookOutput()
         output.show(_text(lines, tables), f"<div>{page}</div>")
 

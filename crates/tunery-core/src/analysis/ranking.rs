@@ -1,6 +1,6 @@
 //! The best trials, results and checkpoints.
 
-use tunery_search::{Mode, Objective, importance, pareto};
+use tunery_search::{Mode, Objective, pareto};
 
 use crate::result::TrialResult;
 use crate::state::{Checkpoint, ExperimentState, Trial};
@@ -98,23 +98,4 @@ pub fn pareto_front_of<'a>(
     let mut front = pareto::front(&losses);
     front.sort_by(|a, b| losses[*a][0].total_cmp(&losses[*b][0]).then(a.cmp(b)));
     front.into_iter().map(|place| trials[place]).collect()
-}
-
-/// Each varied parameter's share in the differences between last scores, largest first.
-pub fn importances(state: &ExperimentState, objective: &Objective) -> Vec<(String, f64)> {
-    importances_of(state, state.listed_trials(), objective)
-}
-
-/// Like [`importances`], from some of the trials.
-pub fn importances_of<'a>(
-    state: &ExperimentState,
-    trials: impl IntoIterator<Item = &'a Trial>,
-    objective: &Objective,
-) -> Vec<(String, f64)> {
-    let observation = |trial: &'a Trial| {
-        let score = last_score(trial, &objective.metric)?;
-        Some((&*trial.config, objective.mode.loss(Some(score))))
-    };
-    let observations: Vec<_> = trials.into_iter().filter_map(observation).collect();
-    importance::importances(&state.spec.space, &observations)
 }

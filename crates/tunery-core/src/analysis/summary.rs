@@ -121,7 +121,9 @@ mod tests {
     #[test]
     fn the_best_value_passes_over_nan() {
         let mut summary = Summary::new(f64::NAN);
-        [3.0, f64::NAN, 1.0].into_iter().for_each(|it| summary.add(it));
+        [3.0, f64::NAN, 1.0]
+            .into_iter()
+            .for_each(|it| summary.add(it));
         assert_eq!(summary.score(Scope::All, Mode::Min), 1.0);
         assert_eq!(summary.score(Scope::All, Mode::Max), 3.0);
     }

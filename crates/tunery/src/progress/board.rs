@@ -86,8 +86,16 @@ impl Board {
     /// All but the table, for a log.
     pub fn one_line(&self) -> String {
         let counts: Vec<_> = self.counts.iter().map(|it| it.0.as_str()).collect();
-        let parts = [Some(self.headline()), Some(counts.join(", ")), self.best.clone()];
-        let parts: Vec<_> = parts.into_iter().flatten().filter(|it| !it.is_empty()).collect();
+        let parts = [
+            Some(self.headline()),
+            Some(counts.join(", ")),
+            self.best.clone(),
+        ];
+        let parts: Vec<_> = parts
+            .into_iter()
+            .flatten()
+            .filter(|it| !it.is_empty())
+            .collect();
         parts.join(" | ")
     }
 

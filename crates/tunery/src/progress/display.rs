@@ -109,7 +109,10 @@ impl Display {
             return;
         };
         let trial = state.trial(attempt.trial);
-        let (directory, files) = (self.directory.join(&trial.directory), &state.spec.trainable.output);
+        let (directory, files) = (
+            self.directory.join(&trial.directory),
+            &state.spec.trainable.output,
+        );
         let mut tails = vec![Tail::new(directory.join(&files.stdout), Stream::Output)];
         if files.stderr != files.stdout {
             tails.push(Tail::new(directory.join(&files.stderr), Stream::Errors));
@@ -136,7 +139,11 @@ impl Display {
 
     /// Prints what has gathered, in as few writes as its streams allow.
     fn print_lines(&mut self) {
-        let mut lines = self.follower.as_ref().map(Follower::take_lines).unwrap_or_default();
+        let mut lines = self
+            .follower
+            .as_ref()
+            .map(Follower::take_lines)
+            .unwrap_or_default();
         lines.append(&mut self.events);
         for run in lines.chunk_by(|a, b| a.0 == b.0) {
             let texts: Vec<_> = run.iter().map(|it| it.1.as_str()).collect();
@@ -165,7 +172,9 @@ impl Display {
     fn print_summary(&mut self, state: &ExperimentState, now: Time) {
         self.surface = self.canvas.surface();
         let (room, colors) = match self.surface {
-            Surface::Terminal { columns, colors, .. } => (columns.saturating_sub(1), colors),
+            Surface::Terminal {
+                columns, colors, ..
+            } => (columns.saturating_sub(1), colors),
             _ => (PLAIN_WIDTH, false),
         };
         let mut lines = Vec::new();

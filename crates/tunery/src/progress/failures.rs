@@ -51,7 +51,10 @@ impl Failures {
         let mut lines: Vec<_> = failure.details.trim_end().lines().map(line).collect();
         if lines.len() > MOST_LINES {
             let middle = MOST_LINES / 4..lines.len() - MOST_LINES * 3 / 4;
-            let gap = format!("  ... {} in {file}", counted(middle.len() as u64, "more line"));
+            let gap = format!(
+                "  ... {} in {file}",
+                counted(middle.len() as u64, "more line")
+            );
             lines.splice(middle, [gap]);
         }
         // A traceback ends in its summary.
@@ -77,12 +80,17 @@ impl Failures {
             .map(|kind| {
                 let cause = kind.summary.split(':').next().unwrap_or_default();
                 let failures = counted(kind.count, "failure");
-                format!("{failures} were alike ({cause}); the first is in {}", kind.file)
+                format!(
+                    "{failures} were alike ({cause}); the first is in {}",
+                    kind.file
+                )
             })
             .collect();
         if self.of_other_kinds > 0 {
             let others = counted(self.of_other_kinds, "other failure");
-            lines.push(format!("{others}: see error.txt in the trials' directories"));
+            lines.push(format!(
+                "{others}: see error.txt in the trials' directories"
+            ));
         }
         lines
     }

@@ -107,14 +107,19 @@ impl Tail {
 /// Of a line that redraws itself after carriage returns, the last state.
 fn last_drawing(line: &[u8]) -> &[u8] {
     let content = line.iter().rposition(|it| !matches!(it, b'\r' | b'\n'));
-    let restart = line[..content.unwrap_or(0)].iter().rposition(|it| *it == b'\r');
+    let restart = line[..content.unwrap_or(0)]
+        .iter()
+        .rposition(|it| *it == b'\r');
     &line[restart.map_or(0, |place| place + 1)..]
 }
 
 enum Order {
     Follow(TrialId, String, Vec<Tail>),
     /// Its attempt has ended. If the trial has too, it is forgotten.
-    Rest { trial: TrialId, for_good: bool },
+    Rest {
+        trial: TrialId,
+        for_good: bool,
+    },
     Finish,
 }
 
@@ -152,11 +157,15 @@ impl Follower {
 
     /// A trial that was followed before goes on where it was, whatever `tails` say.
     pub fn follow(&self, trial: TrialId, label: String, tails: Vec<Tail>) {
-        open(&self.mailbox).orders.push(Order::Follow(trial, label, tails));
+        open(&self.mailbox)
+            .orders
+            .push(Order::Follow(trial, label, tails));
     }
 
     pub fn rest(&self, trial: TrialId, for_good: bool) {
-        open(&self.mailbox).orders.push(Order::Rest { trial, for_good });
+        open(&self.mailbox)
+            .orders
+            .push(Order::Rest { trial, for_good });
     }
 
     pub fn take_lines(&self) -> Vec<(Stream, String)> {

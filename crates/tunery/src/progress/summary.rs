@@ -50,7 +50,9 @@ pub(super) fn outcome(state: &ExperimentState, now: Time) -> String {
         },
         None => ("Ended after", ""),
     };
-    let is_short = state.planned_trials.is_none_or(|planned| state.samples < planned);
+    let is_short = state
+        .planned_trials
+        .is_none_or(|planned| state.samples < planned);
     let exhausted = state.search_ended.as_deref().filter(|_| is_short);
     let mut line = format!("{verb} {}", duration(state.elapsed(now)));
     if let Some(reason) = Some(reason).filter(|it| !it.is_empty()).or(exhausted) {

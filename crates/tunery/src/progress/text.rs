@@ -28,7 +28,9 @@ pub fn printable(text: &str) -> String {
 
 /// What follows the rest of a sequence such as `ESC [ 3 1 m`.
 fn after_control_sequence(text: &str) -> Option<&str> {
-    let end = text.strip_prefix('[')?.trim_start_matches(|it| (' '..='?').contains(&it));
+    let end = text
+        .strip_prefix('[')?
+        .trim_start_matches(|it| (' '..='?').contains(&it));
     end.strip_prefix(|it| ('@'..='~').contains(&it))
 }
 
@@ -69,7 +71,11 @@ pub fn duration(seconds: f64) -> String {
 
 /// `1 trial`, `12,000 trials`.
 pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        grouped(count),
+        if count == 1 { "" } else { "s" }
+    )
 }
 
 /// `12,000`.

@@ -133,7 +133,9 @@ class _Resolution:
         new = [self._draw(item, path, depth + 1) for item in old]
         if all(a is b for a, b in zip(old, new, strict=True)):
             return value
-        contents = dict(zip(value, new, strict=True)) if isinstance(value, dict) else new
+        contents = (
+            dict(zip(value, new, strict=True)) if isinstance(value, dict) else new
+        )
         return refill(value, contents)
 
 

@@ -1,0 +1,134 @@
+//! Results as Python sees them: nested dicts, and flat ones for dataframes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+use tunery_core::ids::AttemptId;
+use tunery_core::result::{ResultContext, TrialResult};
+use tunery_core::state::{ExperimentState, Trial};
+use tunery_search::{Map, Value};
+
+use crate::value::{map_to_python, to_config, to_python};
+
+/// A result, with what it takes to fill in its other keys once the lock is released.
+pub(super) struct Row {
+    context: Arc<ResultContext>,
+    result: Option<Arc<TrialResult>>,
+}
+
+impl Row {
+    pub fn new(state: &ExperimentState, attempt: AttemptId, result: Arc<TrialResult>) -> Self {
+        Self {
+            context: Arc::new(state.result_context(attempt)),
+            result: Some(result),
+        }
+    }
+
+    /// For a trial that has reported nothing, it holds the trial's id, config and tag.
+    pub fn last(state: &ExperimentState, trial: &Trial) -> Self {
+        let attempt = trial.attempt().unwrap_or((trial.id, 0).into());
+        Self {
+            context: Arc::new(state.result_context(attempt)),
+            result: trial.last_result.clone(),
+        }
+    }
+
+    pub fn of_history(state: &ExperimentState, history: super::History) -> Vec<Self> {
+        let attempts = history.chunk_by(|a, b| a.0 == b.0);
+        let rows = attempts.flat_map(|results| {
+            let context = Arc::new(state.result_context(results[0].0));
+            results.iter().map(move |(_, result)| Self {
+                context: context.clone(),
+                result: Some(result.clone()),
+            })
+        });
+        rows.collect()
+    }
+
+    fn to_map(&self) -> Map {
+        let context = &self.context;
+        match &self.result {
+            Some(result) => result.to_map(context),
+            None => Map::new()
+                .with("trial_id", context.trial_id.as_str())
+                .with("config", Value::clone(&context.config))
+                .with("experiment_tag", context.experiment_tag.as_str()),
+        }
+    }
+
+    pub fn to_dict<'py>(&self, objects: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+        let py = objects.py();
+        let dict = map_to_python(
+            py,
+            &self.to_map().with("config", Value::Null),
+            Some(objects),
+        )?;
+        dict.set_item(
+            "config",
+            to_config(py, &self.context.config, Some(objects))?,
+        )?;
+        Ok(dict)
+    }
+}
+
+/// Each row as a dict whose nested keys are joined by `/`.
+pub(super) fn flatten<'py>(
+    rows: &[Row],
+    objects: &Bound<'py, PyAny>,
+) -> PyResult<Vec<Bound<'py, PyDict>>> {
+    let mut flattener = Flattener {
+        objects,
+        keys: HashMap::new(),
+        path: String::new(),
+    };
+    let mut dicts = Vec::with_capacity(rows.len());
+    for row in rows {
+        objects.py().check_signals()?;
+        let dict = PyDict::new(objects.py());
+        for (key, value) in row.to_map().iter() {
+            flattener.add(&dict, key, value)?;
+        }
+        dicts.push(dict);
+    }
+    Ok(dicts)
+}
+
+struct Flattener<'a, 'py> {
+    objects: &'a Bound<'py, PyAny>,
+    /// One Python string per column, however many rows there are.
+    keys: HashMap<String, Bound<'py, PyString>>,
+    path: String,
+}
+
+impl<'py> Flattener<'_, 'py> {
+    fn add(&mut self, row: &Bound<'py, PyDict>, key: &str, value: &Value) -> PyResult<()> {
+        let length = self.path.len();
+        self.path.push_str(key);
+        match value {
+            Value::Map(map) => {
+                self.path.push('/');
+                for (key, value) in map.iter() {
+                    self.add(row, key, value)?;
+                }
+            }
+            Value::Dict(pairs) => {
+                self.path.push('/');
+                for (key, value) in pairs {
+                    self.add(row, &key.to_string(), value)?;
+                }
+            }
+            leaf => {
+                if !self.keys.contains_key(&self.path) {
+                    let column = PyString::new(row.py(), &self.path);
+                    self.keys.insert(self.path.clone(), column);
+                }
+                let leaf = to_python(row.py(), leaf, Some(self.objects))?;
+                row.set_item(&self.keys[&self.path], leaf)?;
+            }
+        }
+        self.path.truncate(length);
+        Ok(())
+    }
+}

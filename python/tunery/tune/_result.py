@@ -1,0 +1,208 @@
+"""What one trial came to."""
+
+from __future__ import annotations
+
+import json
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tunery import _native, _storage
+from tunery.tune._checkpoint import Checkpoint
+from tunery.tune._frames import frame
+from tunery.tune.error import TuneError
+from tunery.tune.experiment._table import TrialTable
+from tunery.tune.experiment.trial import Trial
+from tunery.tune.result import AUTO_RESULT_KEYS
+from tunery.tune.utils import flatten_dict, unflattened_lookup
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_Kept = list[tuple[Checkpoint, dict[str, Any]]]
+
+
+class Result:
+    """A trial's last metrics, checkpoints and error. Each is read when it is first used."""
+
+    _trial: Trial
+    #: The history of a result that belongs to no experiment.
+    _rows: list[dict[str, Any]] | None = None
+
+    def __init__(
+        self,
+        metrics: dict[str, Any] | None,
+        checkpoint: Checkpoint | None,
+        error: BaseException | None,
+        path: str,
+        metrics_dataframe: DataFrame | None = None,
+        best_checkpoints: _Kept | None = None,
+    ) -> None:
+        vars(self).update(
+            metrics=metrics,
+            checkpoint=checkpoint,
+            error=error,
+            path=path,
+            metrics_dataframe=metrics_dataframe,
+            best_checkpoints=best_checkpoints,
+        )
+
+    @classmethod
+    def _of(cls, trial: Trial) -> Result:
+        result = cls.__new__(cls)
+        result._trial = trial
+        return result
+
+    @classmethod
+    def from_path(
+        cls, path: str | os.PathLike[str], storage_filesystem: Any = None
+    ) -> Result:
+        """The result of the trial whose directory this is, local or remote.
+
+        A local directory that was copied out of its experiment is read from its `result.json`.
+        """
+        location = _storage.locate(path, storage_filesystem)
+        try:
+            table = TrialTable.open(_storage.parent(location))
+            number = table.number_of(_storage.path_of(location))
+        except (FileNotFoundError, ValueError) as error:
+            if Path(location, "result.json").is_file():
+                return _from_files(Path(location))
+            raise RuntimeError(
+                f"{_storage.display(location)} is not a trial's directory; for a whole "
+                "experiment use tune.ResultGrid(tune.ExperimentAnalysis(path))"
+            ) from error
+        table.given_filesystem = storage_filesystem
+        return table.result(number)
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """The last result, with the keys that Tunery fills in."""
+        return self._trial.last_result
+
+    @property
+    def config(self) -> dict[str, Any] | None:
+        return self.metrics.get("config") if self.metrics else None
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint | None:
+        """The latest checkpoint."""
+        return self._trial.checkpoint
+
+    @cached_property
+    def error(self) -> BaseException | None:
+        """What the trial failed with. Its `__cause__` shows the trial's traceback."""
+        return self._trial.get_error() if self._trial.status == Trial.ERROR else None
+
+    @cached_property
+    def path(self) -> str:
+        """The trial's directory, on `filesystem`."""
+        return self._trial.path
+
+    @property
+    def filesystem(self) -> Any:
+        if "_trial" in vars(self):
+            return self._trial._table.filesystem
+        return _storage.filesystem_of(vars(self).get("_location", self.path))
+
+    @cached_property
+    def metrics_dataframe(self) -> DataFrame:
+        """One row per result, with nested keys joined by `/`."""
+        return frame(self._history())
+
+    def _history(self) -> list[dict[str, Any]]:
+        if self._rows is not None:
+            return self._rows
+        table = self._trial._table
+        return table.view.history(self._trial._number, table.objects)
+
+    @cached_property
+    def best_checkpoints(self) -> _Kept:
+        """The kept checkpoints with their results: worst first, or else oldest first."""
+        table = self._trial._table
+        kept = table.view.checkpoints(self._trial._number, table.objects)
+        return [(table.checkpoint(path), metrics) for path, metrics in kept]
+
+    def get_best_checkpoint(self, metric: str, mode: str) -> Checkpoint:
+        """The kept checkpoint whose result is best. Ties go to the newer."""
+        if not self.best_checkpoints:
+            raise RuntimeError(
+                f"the trial in {self.path} has no checkpoints; "
+                "pass one to tune.report(metrics, checkpoint=...)"
+            )
+        if mode not in ("min", "max"):
+            raise ValueError(f'mode must be "min" or "max", not {mode!r}')
+        kept = sorted(self.best_checkpoints, key=lambda it: it[0].path, reverse=True)
+        scores = [unflattened_lookup(metric, it, default=None) for _, it in kept]
+        scores = [it if isinstance(it, int | float) else None for it in scores]
+        if all(score is None for score in scores):
+            raise RuntimeError(
+                f"no checkpoint was reported with a number for {metric!r}; "
+                f"the latest has {list(flatten_dict(_reported(kept[0][1])))}"
+            )
+        return kept[_native.rank_scores(scores, mode)[0]][0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy needs no experiment."""
+        if "_trial" not in vars(self):
+            return vars(self)
+        fields = "metrics", "checkpoint", "error", "path", "best_checkpoints"
+        return {name: getattr(self, name) for name in fields} | {
+            "_rows": self._history(),
+            "_location": self._trial._table.path,
+        }
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Result) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self.path)
+
+    def _identity(self) -> tuple[object, ...]:
+        metrics = self.metrics or {}
+        return self.path, metrics.get("trial_id"), metrics.get("training_iteration")
+
+    def __repr__(self) -> str:
+        fields = {
+            "error": self.error,
+            "metrics": _reported(self.metrics or {}),
+            "config": self.config,
+            "path": self.path,
+            "checkpoint": self.checkpoint,
+        }
+        if self.error is None:
+            del fields["error"]
+        lines = (f"  {name}={value!r},\n" for name, value in fields.items())
+        return f"Result(\n{''.join(lines)})"
+
+
+def _reported(metrics: dict[str, Any]) -> dict[str, Any]:
+    """What the trial itself reported, and how far it had come."""
+    return {
+        key: value
+        for key, value in metrics.items()
+        if key not in AUTO_RESULT_KEYS or key == "training_iteration"
+    }
+
+
+def _from_files(directory: Path) -> Result:
+    with open(directory / "result.json", encoding="utf-8") as file:
+        rows = [json.loads(line) for line in file if line.endswith("\n")]
+    by_checkpoint = {row.get("checkpoint_dir_name"): row for row in rows}
+    kept = [
+        (Checkpoint(str(path)), by_checkpoint.get(path.name, {}))
+        for path in sorted(directory.glob("checkpoint_[0-9]*"))
+    ]
+    error_file = directory / "error.txt"
+    failed = error_file.is_file() and not (rows and rows[-1].get("done"))
+    result = Result(
+        rows[-1] if rows else {},
+        kept[-1][0] if kept else None,
+        TuneError(error_file.read_text(errors="replace")) if failed else None,
+        str(directory),
+        best_checkpoints=kept,
+    )
+    del result.metrics_dataframe
+    result._rows = [flatten_dict(row) for row in rows]
+    return result

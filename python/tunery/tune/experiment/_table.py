@@ -1,0 +1,101 @@
+"""The trials of one experiment, each made when it is first asked for."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from tunery import _storage
+from tunery._native import ExperimentView
+from tunery._objects import ObjectTable
+from tunery.tune._checkpoint import Checkpoint
+from tunery.tune.experiment.trial import Trial
+
+if TYPE_CHECKING:
+    from tunery.tune._result import Result
+
+OBJECTS_BLOB = "objects.pkl"
+
+
+class TrialTable:
+    def __init__(
+        self,
+        view: ExperimentView,
+        path: str,
+        objects: ObjectTable | None = None,
+        filesystem: Any = None,
+    ) -> None:
+        self.view = view
+        self.path = path
+        self.given_filesystem = filesystem
+        #: While the experiment runs: the directory that its workers write into.
+        self.local_path: str | None = None
+        #: While it runs: takes a trial, and its new `config` or `resources` by keyword.
+        self.on_change: Callable[..., None] | None = None
+        self._trials: dict[int, Trial] = {}
+        self._results: dict[int, Result] = {}
+        if objects is not None:
+            self.objects = objects
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], filesystem: Any = None) -> TrialTable:
+        location = _storage.locate(path, filesystem)
+        view = ExperimentView.open(location)
+        if loss := view.torn_tail():
+            warnings.warn(loss, stacklevel=3)
+        return cls(view, location, filesystem=filesystem)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TrialTable.open, (self.path,)
+
+    @cached_property
+    def objects(self) -> ObjectTable:
+        stored = self.view.read_blob(OBJECTS_BLOB)
+        try:
+            return ObjectTable.loads(stored) if stored else ObjectTable()
+        except Exception as error:
+            warnings.warn(
+                f"{OBJECTS_BLOB} of {_storage.display(self.path)} could not be read "
+                f"({error}), so the objects in configs show as their labels",
+                stacklevel=2,
+            )
+            return ObjectTable()
+
+    @cached_property
+    def filesystem(self) -> Any:
+        return self.given_filesystem or _storage.filesystem_of(self.path)
+
+    def __getitem__(self, number: int) -> Trial:
+        if number not in self._trials:
+            self._trials[number] = Trial._of(self, number)
+        return self._trials[number]
+
+    def listed(self) -> list[Trial]:
+        """All but those that were replaced by a restart."""
+        return [self[number] for number in self.view.listed()]
+
+    def live(self) -> list[Trial]:
+        """Those that have not ended."""
+        return [self[number] for number in self.view.live()]
+
+    def result(self, number: int) -> Result:
+        from tunery.tune._result import Result
+
+        if number not in self._results:
+            self._results[number] = Result._of(self[number])
+        return self._results[number]
+
+    def number_of(self, trial: Trial | str | os.PathLike[str]) -> int:
+        """Find a trial given as itself, or by its id, name or path."""
+        text = trial.trial_id if isinstance(trial, Trial) else os.fspath(trial)
+        number = self.view.find(text.rstrip("/").rpartition("/")[2])
+        if number is None:
+            raise ValueError(f"{_storage.display(self.path)} has no trial {text!r}")
+        return number
+
+    def checkpoint(self, relative_path: str, committed: bool = True) -> Checkpoint:
+        root = self.path if committed else self.local_path or self.path
+        return Checkpoint(_storage.join(root, *relative_path.split("/")))
