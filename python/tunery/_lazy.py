@@ -9,7 +9,9 @@ from typing import Any
 
 
 def lazy_exports(
-    package: str, exports: Mapping[str, str], not_offered: Mapping[str, str] | None = None
+    package: str,
+    exports: Mapping[str, str],
+    not_offered: Mapping[str, str] | None = None,
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """A package's `__getattr__` and `__dir__`.
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import io
+import os
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -63,3 +66,25 @@ def save_attributes(owner: object, path: str) -> None:
 def restore_attributes(owner: object, path: str) -> None:
     with open(path, "rb") as file:
         vars(owner).update(loads(file.read()))
+
+
+#: What a `save(path)` wrote, by paths relative to the directory of `path`.
+Files = dict[str, bytes]
+STATE_FILE = "state.pkl"
+
+
+def save_to_files(save: Callable[[str], object]) -> Files:
+    """Calls `save`, which may write one file, several, or a directory."""
+    with TemporaryDirectory(prefix="tunery-state-") as directory:
+        save(os.path.join(directory, STATE_FILE))
+        files = (path for path in Path(directory).rglob("*") if path.is_file())
+        return {str(path.relative_to(directory)): path.read_bytes() for path in files}
+
+
+def restore_from_files(restore: Callable[[str], object], files: Files) -> None:
+    with TemporaryDirectory(prefix="tunery-state-") as directory:
+        for name, data in files.items():
+            path = Path(directory, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        restore(os.path.join(directory, STATE_FILE))

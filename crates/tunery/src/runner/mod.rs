@@ -119,11 +119,8 @@ impl Runner {
         if began >= self.next_tick {
             self.tick(began);
         }
-        if self.controller.is_finished() {
-            self.close()
-        } else {
-            Ok(())
-        }
+        // Closing is a step of its own, so that a front can store its last blobs first.
+        Ok(())
     }
 
     /// Returns the trial that the request added, if any.

@@ -85,7 +85,9 @@ class PlacementGroupFactory:
         return ray.util.placement_group(self.bundles, strategy=self._strategy)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, PlacementGroupFactory) and self._spec() == other._spec()
+        return (
+            isinstance(other, PlacementGroupFactory) and self._spec() == other._spec()
+        )
 
     def __hash__(self) -> int:
         bundles = tuple(frozenset(bundle.items()) for bundle in self._bundles)
@@ -125,7 +127,9 @@ def resource_dict_to_pg_factory(
 
 def _bundle(amounts: Mapping[str, Any]) -> dict[str, float]:
     if not isinstance(amounts, Mapping):
-        raise ValueError(f'a bundle must be a dict such as {{"CPU": 1}}, not {amounts!r}')
+        raise ValueError(
+            f'a bundle must be a dict such as {{"CPU": 1}}, not {amounts!r}'
+        )
     bundle = {}
     for name, amount in amounts.items():
         if not isinstance(name, str):
@@ -135,5 +139,7 @@ def _bundle(amounts: Mapping[str, Any]) -> dict[str, float]:
                 f"the amount of {name!r} must be a number, 0 or more, not {amount!r}"
             )
         if amount:
-            bundle[name.upper() if name.upper() in ("CPU", "GPU") else name] = float(amount)
+            bundle[name.upper() if name.upper() in ("CPU", "GPU") else name] = float(
+                amount
+            )
     return bundle

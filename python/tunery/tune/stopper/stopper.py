@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-__all__ = ["Stopper"]
+from tunery._native import LoneStopper
+
+__all__ = ["CombinedStopper", "Stopper"]
 
 
 class Stopper:
@@ -13,21 +15,43 @@ class Stopper:
     Its attributes are pickled with the experiment and come back on a resume.
     """
 
+    _lone: LoneStopper | None = None
+
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         """Whether the trial stops with this result."""
-        return self._built_in_answer("__call__")
+        built_in = self._built_in()
+        metrics = {key: value for key, value in result.items() if key != "config"}
+        return built_in is not None and built_in.should_stop(trial_id, metrics)
 
     def stop_all(self) -> bool:
         """Whether the experiment stops."""
-        return self._built_in_answer("stop_all")
+        built_in = self._built_in()
+        return built_in is not None and built_in.should_stop_all()
 
     def _spec(self) -> dict[str, Any] | None:
         """The engine's stopper, by `name` and `options`; `None` for a user's own."""
         return None
 
-    def _built_in_answer(self, hook: str) -> bool:
-        if self._spec() is None:
-            return False
-        from tunery.tune._hooks.stoppers import built_in_answer
+    def _built_in(self) -> LoneStopper | None:
+        """The engine's stopper, for when Python calls it rather than the engine."""
+        if self._lone is None and (spec := self._spec()) is not None:
+            self._lone = LoneStopper(spec)
+        return self._lone
 
-        return built_in_answer(self, hook)
+
+class CombinedStopper(Stopper):
+    """Stops when any of its stoppers does, be they built in or your own."""
+
+    def __init__(self, *stoppers: Stopper) -> None:
+        for stopper in stoppers:
+            if not isinstance(stopper, Stopper):
+                raise TypeError(f"CombinedStopper takes stoppers, not {stopper!r}")
+        self._stoppers = stoppers
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        # Each must see every result, whatever those before it say.
+        answers = [stopper(trial_id, result) for stopper in self._stoppers]
+        return any(answers)
+
+    def stop_all(self) -> bool:
+        return any(stopper.stop_all() for stopper in self._stoppers)

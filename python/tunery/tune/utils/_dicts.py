@@ -62,7 +62,9 @@ def unflattened_lookup(
 
 
 def deep_update(
-    original: dict[Any, Any], new_dict: Mapping[Any, Any], new_keys_allowed: bool = False
+    original: dict[Any, Any],
+    new_dict: Mapping[Any, Any],
+    new_keys_allowed: bool = False,
 ) -> dict[Any, Any]:
     """Lays `new_dict` over `original`, in place and at every depth."""
     for key, value in new_dict.items():

@@ -16,7 +16,9 @@ def validate_save_restore(
 
     from tunery import tune
 
-    if not (isinstance(trainable_cls, type) and issubclass(trainable_cls, tune.Trainable)):
+    if not (
+        isinstance(trainable_cls, type) and issubclass(trainable_cls, tune.Trainable)
+    ):
         raise TypeError(f"{trainable_cls!r} is not a subclass of tune.Trainable")
     trainable = tune.with_resources(trainable_cls, {"cpu": 1, "gpu": num_gpus})
     with tempfile.TemporaryDirectory() as storage:
@@ -27,7 +29,9 @@ def validate_save_restore(
             "verbose": 0,
         }
         stop = {"training_iteration": 3}
-        (first,) = tune.run(trainable, stop=stop, checkpoint_at_end=True, **options).trials
+        (first,) = tune.run(
+            trainable, stop=stop, checkpoint_at_end=True, **options
+        ).trials
         if first.checkpoint is None:
             raise tune.TuneError(f"{trainable_cls.__name__} saved no checkpoint")
         stop = {"training_iteration": 5}

@@ -1,0 +1,92 @@
+"""`init` and `shutdown`: which back end runs this process's experiments."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, Protocol
+from weakref import WeakSet
+
+from tunery._backends import Backend, Settings, connect
+
+
+class _Holder(Protocol):
+    def _held_resources(self) -> Mapping[str, float]: ...
+
+
+_lock = threading.RLock()
+_backend: Backend | None = None
+#: The runners of this process, whose trials hold resources.
+holders: WeakSet[_Holder] = WeakSet()
+
+
+def init(
+    address: str | None = None,
+    *,
+    num_cpus: float | None = None,
+    num_gpus: float | None = None,
+    resources: Mapping[str, float] | None = None,
+    backend: str | None = None,
+    **ray_options: Any,
+) -> None:
+    """Chooses where trials run. Calling it is optional.
+
+    Args:
+        address: `"local"` for this machine, or the address of a Ray cluster.
+        num_cpus: Logical CPUs, instead of those detected.
+        num_gpus: Logical GPUs, instead of those detected.
+        resources: Amounts of custom resources.
+        backend: `"local"`, `"ray"` or `"slurm"`; by default `TUNERY_BACKEND`.
+        ray_options: For `ray.init`, on the Ray back end.
+    """
+    global _backend
+    with _lock:
+        if _backend is not None:
+            if ray_options.get("ignore_reinit_error"):
+                return
+            raise RuntimeError(
+                "tunery.init() was called already; call tunery.shutdown() first, "
+                "or pass ignore_reinit_error=True"
+            )
+        settings = Settings(
+            address, num_cpus, num_gpus, dict(resources or {}), ray_options
+        )
+        _backend = connect(backend, settings)
+
+
+def shutdown() -> None:
+    """Undoes `init`, so that it can be called again."""
+    global _backend
+    with _lock:
+        backend, _backend = _backend, None
+    if backend is not None:
+        backend.close()
+
+
+def is_initialized() -> bool:
+    """Whether `init` has been called, and `shutdown` has not since."""
+    return _backend is not None
+
+
+def cluster_resources() -> dict[str, float]:
+    """All that trials can be given, such as `{"CPU": 8.0, "GPU": 1.0, "memory": ...}`."""
+    return current_backend().resources()
+
+
+def available_resources() -> dict[str, float]:
+    """`cluster_resources()` less what this process's running trials hold."""
+    held: Counter[str] = Counter()
+    for holder in list(holders):
+        held.update(holder._held_resources())
+    left = {
+        name: round(total - held[name], 4)
+        for name, total in cluster_resources().items()
+    }
+    return {name: amount for name, amount in left.items() if amount > 0}
+
+
+def current_backend() -> Backend:
+    """That of `init`, else the one that the environment names."""
+    with _lock:
+        return _backend or connect(None, Settings())

@@ -1,0 +1,63 @@
+"""Schedulers and searchers by name."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from importlib import import_module
+from typing import Any
+
+_SCHEDULERS = {
+    "fifo": "schedulers:FIFOScheduler",
+    "asha": "schedulers:AsyncHyperBandScheduler",
+    "async_hyperband": "schedulers:AsyncHyperBandScheduler",
+    "asynchyperband": "schedulers:AsyncHyperBandScheduler",
+    "median_stopping_rule": "schedulers:MedianStoppingRule",
+    "medianstopping": "schedulers:MedianStoppingRule",
+    "pasha": "schedulers:PASHAScheduler",
+    "hyperband": "schedulers:HyperBandScheduler",
+    "hb_bohb": "schedulers:HyperBandForBOHB",
+    "pbt": "schedulers:PopulationBasedTraining",
+    "pbt_replay": "schedulers:PopulationBasedTrainingReplay",
+    "pb2": "schedulers.pb2:PB2",
+    "resource_changing": "schedulers:ResourceChangingScheduler",
+}
+
+_SEARCHERS = {
+    "variant_generator": "search:BasicVariantGenerator",
+    "random": "search:BasicVariantGenerator",
+    "bohb": "search.bohb:TuneBOHB",
+    "hyperopt": "search.hyperopt:HyperOptSearch",
+    "nevergrad": "search.nevergrad:NevergradSearch",
+    "optuna": "search.optuna:OptunaSearch",
+    # Importing these fails with what to use instead.
+    "ax": "search.ax:AxSearch",
+    "bayesopt": "search.bayesopt:BayesOptSearch",
+    "hebo": "search.hebo:HEBOSearch",
+    "zoopt": "search.zoopt:ZOOptSearch",
+}
+
+
+def create_scheduler(scheduler: str, **kwargs: Any) -> Any:
+    """The scheduler of that name, such as `"async_hyperband"` or `"pbt"`."""
+    return _create("scheduler", _SCHEDULERS, scheduler, kwargs)
+
+
+def create_searcher(search_alg: str, **kwargs: Any) -> Any:
+    """The searcher of that name, such as `"random"` or `"optuna"`."""
+    return _create("searcher", _SEARCHERS, search_alg, kwargs)
+
+
+def _create(
+    kind: str, classes: dict[str, str], name: str, options: dict[str, Any]
+) -> Any:
+    if not isinstance(name, str) or name.lower() not in classes:
+        raise ValueError(f"unknown {kind} {name!r}; choose from {', '.join(classes)}")
+    module, _, attribute = classes[name.lower()].partition(":")
+    cls = getattr(import_module(f"tunery.tune.{module}"), attribute)
+    # As in Ray Tune, one set of options can be offered to every kind.
+    parameters = inspect.signature(cls).parameters
+    taken = {key: value for key, value in options.items() if key in parameters}
+    if unused := sorted(options.keys() - taken.keys() - {"metric", "mode"}):
+        warnings.warn(f"{attribute} has no use for {', '.join(unused)}", stacklevel=3)
+    return cls(**taken)

@@ -1,0 +1,118 @@
+"""An experiment as its user defined it, and the stored copy that `Tuner.restore` reads."""
+
+from __future__ import annotations
+
+import pickle
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from tunery import _native, _storage
+from tunery.tune._pickling import dumps, loads
+from tunery.tune.error import TuneError
+from tunery.tune.run_config import RunConfig
+from tunery.tune.tune_config import TuneConfig
+
+BLOB = "tuner.pkl"
+_FORMAT = 1
+#: A resume goes by where the experiment is now.
+_NOT_STORED = ("name", "storage_path", "storage_filesystem")
+
+
+@dataclass
+class Extras:
+    """Options that only `tune.run` and `Experiment` have."""
+
+    checkpoint_at_end: bool = True
+    export_formats: tuple[str, ...] = ()
+    #: The checkpoint that every trial starts from.
+    restore: str | None = None
+    #: For a trainable that does not say what it needs, in the engine's form.
+    resources: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Resumption:
+    finished: str = "skip"
+    unfinished: str = "resume"
+    errored: str = "skip"
+    stop_changed: bool = False
+
+
+@dataclass
+class Definition:
+    trainable: Any
+    param_space: Any
+    tune_config: TuneConfig
+    run_config: RunConfig
+    extras: Extras = field(default_factory=Extras)
+
+    def dumps(self) -> tuple[bytes, dict[str, str]]:
+        """The blob, and why each option that is missing from it could not be pickled.
+
+        Options are pickled one by one, so that one bad one can be named and replaced.
+        """
+        options = {"param_space": self.param_space, "extras": vars(self.extras)}
+        for config in (self.tune_config, self.run_config):
+            options |= {it.name: getattr(config, it.name) for it in fields(config)}
+        stored, problems = {}, {}
+        for name, value in options.items():
+            try:
+                if value is not None and name not in _NOT_STORED:
+                    stored[name] = dumps(value)
+            except Exception as error:
+                problems[name] = f"{type(error).__name__}: {error}"
+        return pickle.dumps((_FORMAT, stored, problems)), problems
+
+    @classmethod
+    def read(cls, location: str, trainable: Any, given: dict[str, Any]) -> Definition:
+        """The stored definition, with the `given` options in place of its own."""
+        stored, problems = _read(location)
+        options = dict(given)
+        for name in stored.keys() - given.keys():
+            try:
+                options[name] = loads(stored[name])
+            except Exception as error:
+                problems[name] = f"{type(error).__name__}: {error}"
+        if lost := {name: why for name, why in problems.items() if name not in given}:
+            raise TuneError(
+                f"the experiment in {_storage.display(location)} cannot be resumed without "
+                + "; ".join(f"its {name} ({why})" for name, why in lost.items())
+                + ". Give these to Tuner.restore again, in its param_space, tune_config or "
+                "run_config. The results can be read as they are, with get_results()"
+            )
+
+        def of(kind: Any) -> Any:
+            return kind(
+                **{
+                    it.name: options[it.name]
+                    for it in fields(kind)
+                    if it.name in options
+                }
+            )
+
+        extras = Extras(**options.get("extras", {}))
+        return cls(
+            trainable, options.get("param_space"), of(TuneConfig), of(RunConfig), extras
+        )
+
+
+def _read(location: str) -> tuple[dict[str, bytes], dict[str, str]]:
+    where = _storage.display(location)
+    data = _native.read_blob(location, BLOB)
+    if data is None:
+        raise TuneError(
+            f"the experiment in {where} has no {BLOB}, so Python did not start it; "
+            "go on with `tunery resume`, or read it with get_results()"
+        )
+    try:
+        version, stored, problems = pickle.loads(data)
+    except Exception as error:
+        raise TuneError(
+            f"{BLOB} of {where} is damaged ({error}); give all options again, with "
+            "tune.run(..., resume=True), or read the results with get_results()"
+        ) from error
+    if version != _FORMAT:
+        raise TuneError(
+            f"a newer Tunery wrote the experiment in {where}; upgrade this one"
+        )
+    return stored, problems

@@ -1,0 +1,1 @@
+"""Users' schedulers, searchers, stoppers and callbacks, as the engine calls them."""

@@ -1,0 +1,154 @@
+"""Keeps what users' objects know, so that a resume gives it back.
+
+Each object's state is saved now and then, with the place in the journal that it had
+reached. A resume loads it and replays the records after that place. An object whose
+state could not be saved or loaded hears the whole journal instead.
+"""
+
+from __future__ import annotations
+
+import pickle
+from typing import TYPE_CHECKING, Any
+
+from tunery import _native, _storage
+from tunery.tune._hooks.calls import Calls, Throttle
+from tunery.tune._pickling import References, dumps, loads, referring_to
+
+if TYPE_CHECKING:
+    from tunery.tune.experiment.trial import Trial
+    from tunery.tune.search.searcher import Searcher
+
+BLOB = "hooks.pkl"
+_FORMAT = 1
+_LEAST_INTERVAL_S = 0.2
+
+#: By key: a place in the journal, and a pickled state.
+_Entries = dict[str, tuple[int, bytes]]
+
+
+class Listener:
+    """The driver of one user's object that has state."""
+
+    #: The name of the object's class.
+    name: str
+    #: What its state is saved under.
+    key: str
+    #: How many of the journal's records it has heard of; `None` if it needs none.
+    position: int | None = 0
+    #: What is lost if its state cannot be saved. Nothing, if replay rebuilds it.
+    loss = ""
+
+    def get_state(self) -> Any:
+        raise NotImplementedError
+
+    def set_state(self, state: Any) -> None:
+        raise NotImplementedError
+
+    def replay_event(self, trial: Trial, event: str) -> None:
+        """A step in a trial's life that its state had not heard of."""
+
+    def replay_result(
+        self, trial: Trial, result: dict[str, Any], decision: str | None
+    ) -> None:
+        """Likewise a result. `decision` is the scheduler's, if that was asked."""
+
+
+class SavedState:
+    def __init__(self, calls: Calls, references: References) -> None:
+        self.listeners: list[Listener] = []
+        self._calls = calls
+        self._references = references
+        self._stored: _Entries = {}
+        self._unsavable: set[str] = set()
+        self._saved_position: int | None = None
+        self._throttle = Throttle(_LEAST_INTERVAL_S)
+
+    def read(self, location: str) -> None:
+        """Takes up what earlier runs saved, for `load`."""
+        try:
+            self._stored = _read(location)
+        except (pickle.UnpicklingError, EOFError, ValueError, TypeError) as error:
+            self._calls.warn_once(
+                BLOB,
+                f"{BLOB} is damaged ({error}); hooks' state is rebuilt from the journal",
+            )
+
+    def load(self) -> None:
+        """Gives each listener its state."""
+        stored, self._stored = self._stored, {}
+        for listener in self.listeners:
+            if listener.key not in stored:
+                continue
+            position, data = stored[listener.key]
+            try:
+                with referring_to(self._references):
+                    listener.set_state(loads(data))
+                listener.position = position
+            except Exception as error:
+                self._calls.warn_once(
+                    listener.key,
+                    f"the saved state of {listener.name} could not be loaded ({error!r}); "
+                    "it is rebuilt from the journal as far as that goes",
+                )
+                listener.position = 0
+
+    def replay_from(self) -> int | None:
+        positions = (it.position for it in self.listeners if it.position is not None)
+        return min(positions, default=None)
+
+    def behind(self, position: int) -> list[Listener]:
+        """Those that have not heard of the record at that place."""
+        return [
+            it
+            for it in self.listeners
+            if it.position is not None and it.position <= position
+        ]
+
+    def skip_replay(self) -> None:
+        for listener in self.listeners:
+            listener.position = None
+
+    def save(self, position: int, at_once: bool = False) -> bytes | None:
+        """The blob, if there is news and it is time for one."""
+        if position == self._saved_position or not (at_once or self._throttle.is_due()):
+            return None
+        self._saved_position = position
+        entries: _Entries = {}
+        with self._throttle, referring_to(self._references):
+            for listener in self.listeners:
+                if listener.key not in self._unsavable and (
+                    data := self._dump(listener)
+                ):
+                    entries[listener.key] = (position, data)
+        return pickle.dumps((_FORMAT, entries))
+
+    def _dump(self, listener: Listener) -> bytes | None:
+        try:
+            return dumps(listener.get_state())
+        except Exception as error:
+            self._unsavable.add(listener.key)
+            if listener.loss:
+                warning = (
+                    f"the state of {listener.name} cannot be saved ({error!r}), so "
+                )
+                self._calls.warn_once(listener.key, warning + listener.loss)
+            return None
+
+
+def _read(location: str) -> _Entries:
+    data = _native.read_blob(location, BLOB)
+    version, entries = pickle.loads(data) if data else (_FORMAT, {})
+    if version != _FORMAT:
+        raise ValueError("a newer Tunery wrote it")
+    return dict(entries)
+
+
+def restore_searcher(searcher: Searcher, directory: str) -> bool:
+    """Gives a searcher the state that an experiment's had, if that was saved."""
+    from tunery.tune._hooks.searchers import restore_saved
+
+    for key, (_, data) in _read(_storage.locate(directory)).items():
+        if key.startswith("searcher "):
+            restore_saved(searcher, loads(data))
+            return True
+    return False

@@ -1,0 +1,248 @@
+"""Sets an experiment's searcher up, and drives it if it is written in Python."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from tunery.tune._hooks.calls import Calls, offer, overrides
+from tunery.tune._hooks.saved_state import Listener
+from tunery.tune._objectives import Names, as_list, contradicts
+from tunery.tune._pickling import STATE_FILE, loads, restore_from_files, save_to_files
+from tunery.tune.result import DEFAULT_METRIC
+from tunery.tune.search._wrapper import SearcherWrapper
+from tunery.tune.search.concurrency_limiter import ConcurrencyLimiter
+from tunery.tune.search.search_algorithm import SearchAlgorithm
+from tunery.tune.search.search_generator import SearchGenerator
+from tunery.tune.search.searcher import Searcher
+from tunery.tune.utils import flatten_dict
+
+if TYPE_CHECKING:
+    from tunery.tune.experiment.trial import Trial
+
+_ALGORITHM_HOOKS = ("next_trial", "on_trial_result", "on_trial_complete", "is_finished")
+
+
+def unwrap(
+    search_alg: Searcher | SearchAlgorithm, experiment: Any
+) -> Searcher | SearchAlgorithm:
+    """A `Searcher`, or else a built-in `SearchAlgorithm`. `experiment` makes an `Experiment`."""
+    if isinstance(search_alg, Searcher):
+        return search_alg
+    if not isinstance(search_alg, SearchGenerator) and search_alg._spec() is None:
+        search_alg.add_configurations([experiment()])
+        return _AlgorithmAsSearcher(search_alg)
+    if overridden := [
+        it for it in _ALGORITHM_HOOKS if overrides(search_alg, SearchAlgorithm, it)
+    ]:
+        raise ValueError(
+            f"{type(search_alg).__name__} overrides {', '.join(overridden)} of a search that "
+            "runs inside the engine; write it as a tune.search.Searcher instead"
+        )
+    return (
+        search_alg.searcher
+        if isinstance(search_alg, SearchGenerator)
+        else copy.copy(search_alg)
+    )
+
+
+def set_up(
+    searcher: Searcher | SearchAlgorithm,
+    metric: Names,
+    mode: Names,
+    param_space: dict[str, Any],
+    has_distributions: bool,
+    facts: Mapping[str, Any],
+) -> None:
+    takes_space = offer(
+        searcher.set_search_properties, metric, mode, param_space, **facts
+    )
+    name = type(getattr(searcher, "searcher", searcher)).__name__
+    if takes_space is False and has_distributions:
+        raise ValueError(
+            f"param_space has unresolved distributions, but {name} does not take a search "
+            "space: it has its own, or its set_search_properties did not return True. Give "
+            "the space to only one of them; constants may stay in param_space"
+        )
+    if contradicts(searcher.metric, metric) and searcher._spec() is not None:
+        raise ValueError(
+            f"{name} was made for metric={searcher.metric!r}, but the experiment tunes "
+            f"{metric!r}; give the metric to only one of them"
+        )
+
+
+def _hears_results(searcher: Searcher) -> bool:
+    if isinstance(searcher, _AlgorithmAsSearcher):
+        return overrides(searcher.algorithm, SearchAlgorithm, "on_trial_result")
+    if isinstance(searcher, ConcurrencyLimiter) and not overrides(
+        searcher, ConcurrencyLimiter, "on_trial_result"
+    ):
+        return _hears_results(searcher.searcher)
+    return overrides(searcher, Searcher, "on_trial_result")
+
+
+def restore_saved(searcher: Searcher, state: dict[str, Any]) -> None:
+    """Loads a `SearcherDriver`'s state, though the two may be wrapped differently."""
+    files, wrappers = state["files"], state["wrappers"]
+    if wrappers != _wrappers_of(searcher):
+        for _ in wrappers:
+            files = loads(files[STATE_FILE])["searcher"]
+        while isinstance(searcher, SearcherWrapper):
+            searcher = searcher.searcher
+    restore_from_files(searcher.restore, files)
+
+
+def _wrappers_of(searcher: Searcher) -> list[str]:
+    if not isinstance(searcher, SearcherWrapper):
+        return []
+    return [type(searcher).__name__, *_wrappers_of(searcher.searcher)]
+
+
+class SearcherDriver(Listener):
+    loss = "a resume rebuilds it by asking for its suggestions again; define save and restore"
+
+    def __init__(self, searcher: Searcher, calls: Calls) -> None:
+        self.searcher = searcher
+        self.name = type(getattr(searcher, "algorithm", searcher)).__name__
+        self.key = f"searcher {self.name}"
+        self.hears_results = _hears_results(searcher)
+        self._call = calls
+        #: Its suggestions whose end it has not heard of. It hears nothing of other trials.
+        self._open: dict[str, Any] = {}
+
+    def suggest(self, trial_id: str) -> Any:
+        """A config, `None`, or why there are no more."""
+        if trial_id in self._open:
+            # The last run ended before it had recorded this suggestion.
+            return self._open[trial_id]
+        suggestion = self._call(self.searcher.suggest, trial_id)
+        if isinstance(suggestion, Mapping):
+            self._open[trial_id] = suggestion = dict(suggestion)
+            return suggestion
+        if isinstance(suggestion, str) and suggestion == Searcher.FINISHED:
+            return f"{self.name} has no more configs"
+        if suggestion is not None:
+            raise TypeError(
+                f"{self.name}.suggest must return a dict, None or Searcher.FINISHED, "
+                f"not {suggestion!r}"
+            )
+        return None
+
+    def on_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        if trial_id in self._open and not result["done"]:
+            self._call(self.searcher.on_trial_result, trial_id, flatten_dict(result))
+
+    def on_end(self, trial: Trial, failed: bool) -> None:
+        reported = not failed and trial.has_reported_at_least_once()
+        result = flatten_dict(trial.last_result) if reported else None
+        if self._open.pop(trial.trial_id, None) is not None:
+            self._call(
+                self.searcher.on_trial_complete,
+                trial.trial_id,
+                result=result,
+                error=failed,
+            )
+        elif result is not None:
+            self._add_point(trial, result)
+
+    def _add_point(self, trial: Trial, result: dict[str, Any]) -> None:
+        """Tells it of a trial that it did not suggest, or that it takes to be over."""
+        metrics = as_list(self.searcher.metric) or [DEFAULT_METRIC]
+        if not all(metric in result for metric in metrics):
+            return
+        values = [result[metric] for metric in metrics]
+        value: Any = values if len(values) > 1 else values[0]
+        try:
+            self._call(self.searcher.add_evaluated_point, trial.evaluated_params, value)
+        except NotImplementedError:
+            pass
+        except Exception as error:
+            self._call.warn_once(
+                "add_evaluated_point",
+                f"{self.name} could not learn from trial {trial.trial_id}, which it had "
+                f"not suggested: {error!r}",
+            )
+
+    def get_state(self) -> dict[str, Any]:
+        files = save_to_files(self.searcher.save)
+        return {
+            "open": self._open,
+            "files": files,
+            "wrappers": _wrappers_of(self.searcher),
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        restore_from_files(self.searcher.restore, state["files"])
+        self._open = state["open"]
+
+    def replay_event(self, trial: Trial, event: str) -> None:
+        if event == "suggested":
+            self._suggest_again(trial)
+        elif event in ("completed", "removed", "failed"):
+            self.on_end(trial, failed=event == "failed")
+
+    def replay_result(
+        self, trial: Trial, result: dict[str, Any], decision: str | None
+    ) -> None:
+        self.on_result(trial.trial_id, result)
+
+    def _suggest_again(self, trial: Trial) -> None:
+        """A seeded searcher repeats itself. Any other learns of the trial when it ends."""
+        suggestion = self.suggest(trial.trial_id)
+        if isinstance(suggestion, dict) and not _agrees(suggestion, trial.config):
+            del self._open[trial.trial_id]
+            self.searcher.on_trial_complete(trial.trial_id, result=None, error=True)
+
+
+def _agrees(suggestion: dict[str, Any], config: dict[str, Any]) -> bool:
+    """Compares plain values only, since an object may not equal its own copy."""
+    recorded = flatten_dict(config, flatten_list=True)
+    return all(
+        key in recorded and (value == recorded[key] or value != value)
+        for key, value in flatten_dict(suggestion, flatten_list=True).items()
+        if isinstance(value, (int, float, str))
+    )
+
+
+class _AlgorithmAsSearcher(Searcher):
+    def __init__(self, algorithm: SearchAlgorithm) -> None:
+        self.algorithm = algorithm
+        #: The ids that the algorithm gave its trials, by Tunery's.
+        self._ids: dict[str, str] = {}
+
+    @property
+    def metric(self) -> Any:
+        return self.algorithm.metric
+
+    def set_search_properties(
+        self, metric: Any, mode: Any, config: dict[str, Any], **spec: Any
+    ) -> bool:
+        return bool(
+            offer(self.algorithm.set_search_properties, metric, mode, config, **spec)
+        )
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        trial = None if self.algorithm.is_finished() else self.algorithm.next_trial()
+        if trial is None:
+            return self.FINISHED if self.algorithm.is_finished() else None
+        self._ids[trial_id] = getattr(trial, "trial_id", trial_id)
+        config: dict[str, Any] = getattr(trial, "config", trial)
+        return config
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        self.algorithm.on_trial_result(self._ids[trial_id], result)
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        self.algorithm.on_trial_complete(
+            self._ids.pop(trial_id), result=result, error=error
+        )
+
+    def get_state(self) -> dict[str, Any]:
+        return {"ids": self._ids, "algorithm": vars(self.algorithm)}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._ids = state["ids"]
+        vars(self.algorithm).update(state["algorithm"])

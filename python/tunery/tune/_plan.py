@@ -1,0 +1,247 @@
+"""Turns a definition into what the engine needs, refusing what is wrong with it."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from tunery import _native, _storage
+from tunery._worker import describe
+from tunery._worker.launch import LaunchOptions
+from tunery.tune import _checks, _definition
+from tunery.tune._by_name import create_scheduler, create_searcher
+from tunery.tune._definition import Definition
+from tunery.tune._hooks import searchers, stoppers
+from tunery.tune._hooks.calls import offer
+from tunery.tune._hooks.schedulers import is_users
+from tunery.tune._objectives import Names, as_list, objectives
+from tunery.tune._resources import request_of
+from tunery.tune._space import compile_space
+from tunery.tune.callback import Callback
+from tunery.tune.execution.placement_groups import PlacementGroupFactory
+from tunery.tune.experiment._table import OBJECTS_BLOB
+from tunery.tune.result import DEFAULT_METRIC
+from tunery.tune.run_config import (
+    CheckpointConfig,
+    FailureConfig,
+    RunConfig,
+    SyncConfig,
+)
+from tunery.tune.schedulers.trial_scheduler import FIFOScheduler, TrialScheduler
+from tunery.tune.search._built_in import BuiltInSearcher
+from tunery.tune.search.basic_variant import BasicVariantGenerator
+from tunery.tune.search.concurrency_limiter import ConcurrencyLimiter
+from tunery.tune.search.sample import Domain, Function
+from tunery.tune.search.search_algorithm import SearchAlgorithm
+from tunery.tune.search.searcher import Searcher
+from tunery.tune.utils import deep_update
+
+
+def location_of(run: RunConfig, trainable_name: str) -> str:
+    """The directory of a new experiment."""
+    storage = _storage.locate(
+        run.storage_path or _native.default_storage(), run.storage_filesystem
+    )
+    return _storage.join(
+        storage, *(run.name or _native.default_name(trainable_name)).split("/")
+    )
+
+
+class Plan:
+    """One experiment, ready to run. Making it touches no storage."""
+
+    def __init__(self, definition: Definition, location: str | None) -> None:
+        tune, run = definition.tune_config, definition.run_config
+        run._check()
+        for callback in run.callbacks or ():
+            _checks.instance("each of callbacks", callback, Callback)
+        if run.progress_reporter is not None:
+            from tunery.tune.progress_reporter import ProgressReporter
+
+            _checks.instance(
+                "progress_reporter", run.progress_reporter, ProgressReporter
+            )
+        kind, trainable_name = describe(definition.trainable)
+        self.location = location or location_of(run, trainable_name)
+        self.filesystem = run.storage_filesystem
+        self.request = request_of(definition.trainable)
+        if isinstance(self.request, PlacementGroupFactory):
+            extras = replace(definition.extras, resources=self.request._spec())
+            definition = replace(definition, extras=extras)
+        self.definition = definition
+        self.spec = tune._spec()
+        self.facts = {
+            "stop": run.stop,
+            "num_samples": -1
+            if self.spec["num_samples"] is None
+            else self.spec["num_samples"],
+            "time_budget_s": self.spec["time_budget_s"],
+            "seed": self.spec["seed"],
+        }
+        # Before setting the scheduler and searcher up changes them.
+        stored_definition, self.unstored = definition.dumps()
+
+        parts = list(stoppers.split(run.stop))
+        self.users_stoppers = [part for part in parts if callable(part)]
+        self._choose_algorithms()
+        self._set_up_searcher()
+        self._set_up_scheduler()
+        self.spec |= {
+            "name": _storage.path_of(self.location).rstrip("/").rpartition("/")[2],
+            "trainable": {"kind": kind, "name": trainable_name},
+            "space": self.space.native,
+            "objectives": objectives(self.metric, self.mode),
+            "stop": [part for part in parts if not callable(part)],
+            "checkpoints": (run.checkpoint_config or CheckpointConfig())._spec(
+                at_end=kind == "class" and definition.extras.checkpoint_at_end
+            ),
+            "failures": (run.failure_config or FailureConfig())._spec(),
+            "sync": (run.sync_config or SyncConfig())._spec(),
+        }
+        if output := run._output_files():
+            self.spec["trainable"]["output"] = output
+        if definition.extras.resources:
+            self.spec["resources"] = definition.extras.resources
+        self.blobs = [
+            (_definition.BLOB, stored_definition),
+            (OBJECTS_BLOB, self.space.objects.dumps()),
+        ]
+
+    def launch_options(self) -> LaunchOptions:
+        tune, extras = self.definition.tune_config, self.definition.extras
+        chdir = tune.chdir_to_trial_dir
+        if chdir is None:
+            chdir = os.environ.get("RAY_CHDIR_TO_TRIAL_DIR", "1") != "0"
+        return LaunchOptions(
+            start_method=tune.start_method,
+            chdir_to_trial_dir=chdir,
+            debug=tune.debug,
+            export_formats=extras.export_formats,
+            initial_checkpoint=extras.restore,
+        )
+
+    def _choose_algorithms(self) -> None:
+        tune = self.definition.tune_config
+        scheduler, search_alg = tune.scheduler, tune.search_alg
+        if isinstance(scheduler, str):
+            scheduler = create_scheduler(scheduler)
+        if isinstance(search_alg, str):
+            search_alg = create_searcher(search_alg)
+        _checks.instance("scheduler", scheduler, TrialScheduler)
+        _checks.instance("search_alg", search_alg, Searcher, SearchAlgorithm)
+        self.scheduler: Any = FIFOScheduler() if scheduler is None else scheduler
+        if not is_users(self.scheduler):
+            # It has no state here, so it stays as it is for the next experiment.
+            self.scheduler = copy.copy(self.scheduler)
+        self.search_alg: Any = (
+            BasicVariantGenerator() if search_alg is None else search_alg
+        )
+
+        self.metric: Names = tune.metric
+        self.mode: Names = tune.mode
+        for algorithm in (self.search_alg, self.scheduler):
+            own_mode = getattr(algorithm, "mode", None) or getattr(
+                algorithm, "_mode", None
+            )
+            self.metric = self.metric or algorithm.metric
+            if as_list(algorithm.metric) in ([], as_list(self.metric)) and own_mode in (
+                "min",
+                "max",
+            ):
+                self.mode = self.mode or own_mode
+        if self.mode and not self.metric:
+            self.metric = DEFAULT_METRIC
+
+    def _set_up_searcher(self) -> None:
+        space = self.definition.param_space
+        if hasattr(space, "to_dict") and not isinstance(space, Mapping):
+            space = space.to_dict()
+        self.space = compile_space(space)
+        space = dict(space or {})
+        searcher = searchers.unwrap(self.search_alg, self._as_experiment)
+        cap = 0
+        if type(searcher) is ConcurrencyLimiter and not searcher.batch:
+            if _runs_in_engine(searcher.searcher):
+                searcher, cap = searcher.searcher, searcher.max_concurrent
+        searchers.set_up(
+            searcher,
+            self.metric,
+            self.mode,
+            space,
+            _has_distributions(space),
+            self.facts,
+        )
+        self.users_searcher: Searcher | None = None
+        self.built_in_searcher = None
+        if isinstance(searcher, Searcher) and not _runs_in_engine(searcher):
+            self.users_searcher = searcher
+            self.spec["searcher"] = {"name": type(searcher).__name__}
+            if limit := self.spec["max_concurrent_trials"]:
+                searcher.set_max_concurrency(limit)
+            return
+        if isinstance(searcher, BuiltInSearcher):
+            self.built_in_searcher = searcher
+            if searcher._space:
+                merged = deep_update(
+                    _copy_dicts(space), searcher._space, new_keys_allowed=True
+                )
+                self.space = compile_space(merged)
+        spec = self.spec["searcher"] = dict(searcher._spec() or {})
+        if cap:
+            options = spec.get("options", {})
+            cap = min(cap, options.get("max_concurrent") or cap)
+            spec["options"] = {**options, "max_concurrent": cap}
+
+    def _set_up_scheduler(self) -> None:
+        scheduler, tune = self.scheduler, self.definition.tune_config
+        name = type(scheduler).__name__
+        # It is offered what the searcher was made for only if it has nothing of its own.
+        metric, mode = (
+            (tune.metric, tune.mode) if scheduler.metric else (self.metric, self.mode)
+        )
+        if offer(scheduler.set_search_properties, metric, mode, **self.facts) is False:
+            if metric or mode:
+                raise ValueError(
+                    f"{name} was made with a metric or mode of its own, but the experiment has "
+                    f"metric={metric!r} and mode={mode!r}; give them to only one of the two"
+                )
+        scheduler._objects = self.space.objects
+        spec = self.spec["scheduler"] = scheduler._spec()
+        if spec["name"] == "fifo" and is_users(scheduler):
+            self.spec["scheduler"] = {"name": name}
+
+    def _as_experiment(self) -> Any:
+        from tunery.tune.experiment.experiment import Experiment
+
+        definition = self.definition
+        return Experiment(
+            definition.run_config.name,
+            definition.trainable,
+            stop=definition.run_config.stop,
+            config=definition.param_space,
+            num_samples=definition.tune_config.num_samples,
+        )
+
+
+def _runs_in_engine(searcher: Searcher) -> bool:
+    return isinstance(searcher, BuiltInSearcher) and searcher._runs_in_engine()
+
+
+def _has_distributions(value: Any) -> bool:
+    """A `sample_from` does not count, since it is evaluated whatever the searcher."""
+    if isinstance(value, dict):
+        return list(value) == ["grid_search"] or any(
+            map(_has_distributions, value.values())
+        )
+    if isinstance(value, (list, tuple)):
+        return any(map(_has_distributions, value))
+    return isinstance(value, Domain) and not isinstance(value, Function)
+
+
+def _copy_dicts(value: dict[Any, Any]) -> dict[Any, Any]:
+    return {
+        key: _copy_dicts(it) if type(it) is dict else it for key, it in value.items()
+    }

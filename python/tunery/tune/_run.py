@@ -1,0 +1,120 @@
+"""One run of an experiment: the engine, and the chores that go with each of its steps."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from tunery import _native, _runtime
+from tunery.tune._hooks import saved_state
+from tunery.tune._hooks.reporter import ReporterDriver
+from tunery.tune.experiment._table import TrialTable
+
+if TYPE_CHECKING:
+    from tunery.tune._definition import Resumption
+    from tunery.tune._hooks.dispatch import Dispatcher
+    from tunery.tune._plan import Plan
+
+_DEFAULT_VERBOSITY = 2
+
+
+class Run:
+    """`results` is set once it is over, by an error or otherwise."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        dispatcher: Dispatcher,
+        resumption: Resumption | None,
+        earlier_runs: int,
+    ) -> None:
+        self._plan, self._dispatcher = plan, dispatcher
+        tune, run = plan.definition.tune_config, plan.definition.run_config
+        backend = _runtime.current_backend()
+        launcher = backend.make_launcher(
+            plan.definition.trainable, plan.space.objects, plan.launch_options()
+        )
+        display = (
+            _DEFAULT_VERBOSITY if run.verbose is None else int(run.verbose),
+            backend.settings.shows_trial_output and not tune.debug,
+            run.progress_reporter is None and not tune.debug,
+        )
+        self.engine = _native.Runner(
+            plan.spec,
+            plan.location,
+            launcher,
+            dispatcher,
+            resumption,
+            earlier_runs,
+            plan.blobs,
+            display,
+        )
+        self.results: TrialTable | None = None
+        #: How many runs the experiment has had, and why this one ended.
+        self.number, self.ending = earlier_runs + 1, ""
+        self.first_failed: int | None = None
+        self._reporter: ReporterDriver | None = None
+        self._is_interrupted = False
+        _runtime.holders.add(self)
+        with self._ending_on_error():
+            dispatcher.table.local_path = self.engine.directory()
+            self._save_state(at_once=True)
+            if run.progress_reporter is not None:
+                self._reporter = ReporterDriver(run.progress_reporter, plan, dispatcher)
+
+    def step(self) -> None:
+        callbacks = self._dispatcher.callbacks
+        with self._ending_on_error():
+            callbacks.tell("on_step_begin")
+            is_over = self.engine.step()
+            self._save_state(at_once=False)
+            callbacks.tell("on_step_end")
+            callbacks.iteration += 1
+            if is_over:
+                self._finish()
+            if self._reporter is not None:
+                self._reporter.report(done=is_over)
+            if is_over:
+                callbacks.end()
+
+    def interrupt(self, reason: str) -> None:
+        """The remaining steps wind the run down. Asked twice, it waits for no trial."""
+        if self._is_interrupted:
+            self.engine.abort(reason)
+        else:
+            self._is_interrupted = True
+            self.engine.interrupt(reason)
+
+    def _save_state(self, at_once: bool) -> None:
+        saved, warnings = self._dispatcher.saved, self._dispatcher.calls.warnings
+        position = self.engine.position() if saved.listeners else None
+        if position is not None:
+            at_once = at_once or self.engine.is_ending()
+            if (blob := saved.save(position, at_once)) is not None:
+                self.engine.put_blob(saved_state.BLOB, blob)
+        while warnings:
+            self.engine.warn(warnings.pop(0))
+
+    @contextlib.contextmanager
+    def _ending_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if self.results is None:
+                self.engine.abort(f"{type(error).__name__}: {error}")
+                self._finish()
+            raise
+
+    def _finish(self) -> None:
+        view, self.number, self.ending, self.first_failed = self.engine.finish()
+        plan = self._plan
+        self.results = TrialTable(
+            view, plan.location, plan.space.objects, plan.filesystem
+        )
+        if plan.built_in_searcher is not None:
+            plan.built_in_searcher._past = self.results
+        _runtime.holders.discard(self)
+
+    def _held_resources(self) -> dict[str, float]:
+        return self.engine.held_resources()

@@ -1,0 +1,34 @@
+"""Callbacks that write an experiment's results somewhere."""
+
+from tunery._lazy import lazy_exports
+from tunery.tune.logger.logger import (
+    CSVLoggerCallback,
+    JsonLoggerCallback,
+    LoggerCallback,
+    TBXLoggerCallback,
+    pretty_print,
+)
+
+__all__ = [
+    "CSVLoggerCallback",
+    "JsonLoggerCallback",
+    "LoggerCallback",
+    "TBXLoggerCallback",
+    "pretty_print",
+]
+
+__getattr__, __dir__ = lazy_exports(
+    __name__,
+    {},
+    not_offered=dict.fromkeys(
+        (
+            "Logger",
+            "UnifiedLogger",
+            "JsonLogger",
+            "CSVLogger",
+            "TBXLogger",
+            "NoopLogger",
+        ),
+        "derive from LoggerCallback, and pass it in RunConfig(callbacks=[...])",
+    ),
+)

@@ -1,0 +1,255 @@
+"""Where an experiment is stored, what is kept, and what happens on failures."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from enum import Enum
+from typing import TYPE_CHECKING, Any
+
+from tunery.tune import _checks
+
+if TYPE_CHECKING:
+    from tunery.tune.callback import Callback
+    from tunery.tune.progress_reporter import ProgressReporter
+
+__all__ = [
+    "CheckpointConfig",
+    "FailureConfig",
+    "ResumeConfig",
+    "RunConfig",
+    "SyncConfig",
+]
+
+
+@dataclass
+class FailureConfig:
+    """What happens when a trial fails.
+
+    Args:
+        max_failures: Retries per trial, from its latest checkpoint; -1 for no limit.
+        fail_fast: True ends the run, resumably, at the first trial that fails.
+            `"raise"` also makes `fit()` raise that trial's error.
+    """
+
+    max_failures: int = 0
+    fail_fast: bool | str = False
+
+    def __post_init__(self) -> None:
+        self._spec()
+
+    @property
+    def _raises(self) -> bool:
+        return isinstance(self.fail_fast, str) and self.fail_fast.lower() == "raise"
+
+    def _spec(self) -> dict[str, Any]:
+        if not self._raises and self.fail_fast not in (True, False):
+            raise ValueError(
+                f'fail_fast must be True, False or "raise", not {self.fail_fast!r}'
+            )
+        unlimited = isinstance(self.max_failures, int) and self.max_failures < 0
+        retries = (
+            -1 if unlimited else _checks.whole("max_failures", self.max_failures, -1)
+        )
+        if self.fail_fast and retries:
+            raise ValueError(
+                f"fail_fast ends the run at the first failure, so max_failures={retries} "
+                "could never apply; set only one of them"
+            )
+        return {"max_failures": retries, "fail_fast": bool(self.fail_fast)}
+
+
+@dataclass
+class CheckpointConfig:
+    """Which checkpoints are written and kept.
+
+    Args:
+        num_to_keep: How many each trial keeps, besides its latest. By default, all.
+        checkpoint_score_attribute: Keep the best by this key, rather than the newest.
+        checkpoint_score_order: `"max"` or `"min"`.
+        checkpoint_frequency: A class trainable saves after every so many iterations.
+        checkpoint_at_end: A class trainable saves when it stops. Under `Tuner` it does
+            by default.
+        experiment_num_to_keep: How many the whole experiment keeps: the best, besides
+            those that are still needed to resume.
+    """
+
+    num_to_keep: int | None = None
+    checkpoint_score_attribute: str | None = None
+    checkpoint_score_order: str = "max"
+    checkpoint_frequency: int = 0
+    checkpoint_at_end: bool | None = None
+    _: KW_ONLY
+    experiment_num_to_keep: int | None = None
+
+    def __post_init__(self) -> None:
+        self._spec(at_end=False)
+
+    def _spec(self, at_end: bool) -> dict[str, Any]:
+        metric, mode = self.checkpoint_score_attribute, self.checkpoint_score_order
+        _checks.instance("checkpoint_score_attribute", metric, str)
+        if mode not in ("min", "max"):
+            raise ValueError(
+                f'checkpoint_score_order must be "min" or "max", not {mode!r}'
+            )
+        if self.checkpoint_at_end is not None:
+            at_end = _checks.flag("checkpoint_at_end", self.checkpoint_at_end)
+        return {
+            "num_to_keep": _checks.optional_whole("num_to_keep", self.num_to_keep, 1),
+            "experiment_num_to_keep": _checks.optional_whole(
+                "experiment_num_to_keep", self.experiment_num_to_keep, 1
+            ),
+            "score": {"metric": metric, "mode": mode} if metric else None,
+            "frequency": _checks.whole(
+                "checkpoint_frequency", self.checkpoint_frequency or 0, 0
+            ),
+            "at_end": at_end,
+        }
+
+
+@dataclass
+class SyncConfig:
+    """How trials' files reach cloud storage. Checkpoints and the journal go at once.
+
+    Args:
+        sync_period: Seconds between uploads of running trials' logs and artifacts.
+        sync_timeout: Seconds for which a failing store is retried.
+        sync_artifacts: Also upload the files that trials write into their directories.
+        sync_artifacts_on_checkpoint: Upload those with every checkpoint, too.
+    """
+
+    sync_period: float = 300
+    sync_timeout: float = 1800
+    sync_artifacts: bool = False
+    sync_artifacts_on_checkpoint: bool = True
+
+    def __post_init__(self) -> None:
+        self._spec()
+
+    def _spec(self) -> dict[str, Any]:
+        # To Ray Tune a period of 0 means "as often as you can".
+        period = 1 if self.sync_period == 0 else self.sync_period
+        return {
+            "period_s": _checks.seconds("sync_period", period) or 1e9,
+            "timeout_s": _checks.seconds("sync_timeout", self.sync_timeout) or 1e9,
+            "artifacts": _checks.flag("sync_artifacts", self.sync_artifacts),
+            "artifacts_on_checkpoint": _checks.flag(
+                "sync_artifacts_on_checkpoint", self.sync_artifacts_on_checkpoint
+            ),
+        }
+
+
+@dataclass
+class ResumeConfig:
+    """What `tune.run` does with an experiment's earlier trials when it resumes it.
+
+    `RESUME` goes on from a trial's checkpoint, `RESTART` replaces it with a new trial, and
+    `SKIP` leaves it. A finished trial also goes on if it no longer meets a stop criterion.
+    """
+
+    class ResumeType(Enum):
+        RESUME = "resume"
+        RESTART = "restart"
+        SKIP = "skip"
+
+    finished: ResumeType | str = ResumeType.SKIP
+    unfinished: ResumeType | str = ResumeType.RESUME
+    errored: ResumeType | str = ResumeType.SKIP
+
+    def __post_init__(self) -> None:
+        self._spec()
+
+    def _spec(self) -> dict[str, str]:
+        return {it: self._treatment(it) for it in ("finished", "unfinished", "errored")}
+
+    def _treatment(self, name: str) -> str:
+        given = getattr(self, name)
+        try:
+            return self.ResumeType(given).value
+        except ValueError:
+            raise ValueError(
+                f'{name} must be "resume", "restart" or "skip", not {given!r}'
+            ) from None
+
+
+@dataclass
+class RunConfig:
+    """Options of the run.
+
+    Args:
+        name: The experiment's directory inside `storage_path`. By default, a new one.
+        storage_path: A directory, or an `s3://`, `gs://` or `az://` URI. By default,
+            `~/tunery_results`.
+        storage_filesystem: A PyArrow file system that `storage_path` is on.
+        failure_config: What happens when a trial fails.
+        checkpoint_config: Which checkpoints are written and kept.
+        sync_config: How trials' files reach cloud storage.
+        verbose: From 0, for warnings only, to 3.
+        stop: A dict of thresholds, a function of a trial's id and result, or a `Stopper`.
+        callbacks: `Callback` objects, called in this order.
+        progress_reporter: Draws progress in place of the built-in display.
+        log_to_file: Where in its directory a trial's output goes: `output.log` by
+            default, `stdout` and `stderr` if True, or a name, or a pair of names.
+    """
+
+    name: str | None = None
+    storage_path: str | os.PathLike[str] | None = None
+    storage_filesystem: Any = None
+    failure_config: FailureConfig | None = None
+    checkpoint_config: CheckpointConfig | None = None
+    sync_config: SyncConfig | None = None
+    verbose: int | None = None
+    stop: Any = None
+    callbacks: Sequence[Callback] | None = None
+    progress_reporter: ProgressReporter | None = None
+    log_to_file: bool | str | Sequence[str] = False
+    local_dir: None = None
+
+    def __post_init__(self) -> None:
+        self.failure_config = self.failure_config or FailureConfig()
+        self.checkpoint_config = self.checkpoint_config or CheckpointConfig()
+        self.sync_config = self.sync_config or SyncConfig()
+        if isinstance(self.storage_path, os.PathLike):
+            self.storage_path = os.fspath(self.storage_path)
+        self._check()
+
+    def _check(self) -> None:
+        if self.local_dir is not None:
+            raise ValueError("local_dir is now called storage_path")
+        _checks.instance("name", self.name, str)
+        _checks.instance("storage_path", self.storage_path, str, os.PathLike)
+        _checks.instance("failure_config", self.failure_config, FailureConfig)
+        _checks.instance("checkpoint_config", self.checkpoint_config, CheckpointConfig)
+        _checks.instance("sync_config", self.sync_config, SyncConfig)
+        _checks.instance("callbacks", self.callbacks, list, tuple)
+        if self.verbose not in (None, 0, 1, 2, 3):
+            raise ValueError(f"verbose must be 0, 1, 2 or 3, not {self.verbose!r}")
+        if self.name and not _stays_inside(self.name):
+            raise ValueError(
+                f"name={self.name!r} leads out of storage_path; "
+                "give the directory as storage_path, and a plain name"
+            )
+        self._output_files()
+
+    def _output_files(self) -> dict[str, str] | None:
+        """The engine's `OutputFiles`, unless they are the default ones."""
+        given = self.log_to_file
+        if not given:
+            return None
+        names = ("stdout", "stderr") if given is True else given
+        names = (names, names) if isinstance(names, str) else names
+        is_pair = isinstance(names, (list, tuple)) and len(names) == 2
+        if not is_pair or not all(
+            isinstance(it, str) and _stays_inside(it) for it in names
+        ):
+            raise ValueError(
+                "log_to_file must be True, or one or two file names inside the trial's "
+                f"directory, not {given!r}"
+            )
+        return {"stdout": names[0], "stderr": names[1]}
+
+
+def _stays_inside(path: str) -> bool:
+    parts = path.split("/")
+    return parts[0] != "" and ".." not in parts and os.path.normpath(path) != "."

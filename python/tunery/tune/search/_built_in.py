@@ -1,0 +1,181 @@
+"""The base of searchers that are implemented in the engine.
+
+An experiment runs such a searcher from its `_spec()`, without Python. The methods here
+are for when Python does take part: in a subclass, under a wrapper, or by hand.
+"""
+
+from __future__ import annotations
+
+import secrets
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from tunery import _native
+from tunery.tune._hooks.calls import overrides
+from tunery.tune._objectives import as_list, objectives
+from tunery.tune._space import compile_space
+from tunery.tune.result import DEFAULT_METRIC, TRAINING_ITERATION
+from tunery.tune.search.searcher import Searcher
+from tunery.tune.utils import flatten_dict, unflatten_dict
+
+if TYPE_CHECKING:
+    from tunery.tune.experiment._table import TrialTable
+
+#: The name of a method of `_native.AskTell`, and its arguments.
+_Lesson = tuple[Any, ...]
+
+
+class BuiltInSearcher(Searcher):
+    """A subclass defines `__init__` and `_spec`. It may set `_space` to a space of its own."""
+
+    _space: dict[str, Any] | None = None
+    _offered_space: dict[str, Any] | None = None
+    _num_samples: int | None = None
+    _experiment_seed: int | None = None
+    _samples = 0
+    _trials = 0
+    #: The experiment that it last ran in, inside the engine.
+    _past: TrialTable | None = None
+
+    def _spec(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _runs_in_engine(self) -> bool:
+        hooks = ("suggest", "on_trial_result", "on_trial_complete")
+        return not self._lessons and not overrides(self, BuiltInSearcher, *hooks)
+
+    @cached_property
+    def _lessons(self) -> list[_Lesson]:
+        """All that it has been told, from which the engine's searcher is rebuilt."""
+        return []
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        """Those of its unfinished trials."""
+        return {}
+
+    @cached_property
+    def _engine(self) -> _native.AskTell:
+        space = self._space or self._offered_space
+        if not space:
+            raise RuntimeError(
+                f"{type(self).__name__} has no search space; give it to a Tuner with a "
+                "param_space, or call its set_search_properties"
+            )
+        if self._experiment_seed is None:
+            self._experiment_seed = secrets.randbits(53)
+        compiled = compile_space(space)
+        spec = {**self._spec(), "objectives": objectives(self._metric, self._mode)}
+        engine = _native.AskTell(
+            spec,
+            compiled.native,
+            compiled.objects,
+            self._experiment_seed,
+            self._num_samples,
+        )
+        for method, *arguments in self._lessons:
+            getattr(engine, method)(*arguments)
+        return engine
+
+    def _teach(self, *lesson: Any) -> None:
+        if "_engine" in vars(self):
+            getattr(self._engine, lesson[0])(*lesson[1:])
+        self._lessons.append(lesson)
+
+    def set_search_properties(
+        self, metric: Any, mode: Any, config: dict[str, Any], **spec: Any
+    ) -> bool:
+        if (
+            self._metric
+            and not self._mode
+            and isinstance(metric, list)
+            and isinstance(mode, list)
+        ):
+            modes = dict(zip(metric, mode, strict=False))
+            mode = [modes[it] for it in as_list(self._metric) if it in modes]
+        super().set_search_properties(metric, mode, config)
+        vars(self).pop("_engine", None)
+        self._offered_space = config
+        self._num_samples = (
+            count if (count := spec.get("num_samples", -1)) >= 0 else None
+        )
+        if self._experiment_seed is None:
+            self._experiment_seed = spec.get("seed")
+        return not self._space
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        answer = self._engine.suggest(self._trials, self._samples)
+        if not isinstance(answer, tuple):
+            return None if answer is None else self.FINISHED
+        config, note = answer
+        self._numbers[trial_id] = self._add(config, note)
+        self._samples += 1
+        return dict(config)
+
+    def _add(self, config: dict[str, Any], note: Any = None) -> int:
+        self._teach("added", self._trials, config, note)
+        self._trials += 1
+        return self._trials - 1
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        if trial_id in self._numbers:
+            flat = flatten_dict(result)
+            keys = (*self._metrics(), TRAINING_ITERATION)
+            scores = {key: flat[key] for key in keys if key in flat}
+            self._teach("reported", self._numbers[trial_id], scores)
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        if trial_id in self._numbers:
+            BuiltInSearcher.on_trial_result(self, trial_id, result or {})
+            self._teach("ended", self._numbers.pop(trial_id), error, result is None)
+
+    def add_evaluated_point(
+        self,
+        parameters: dict[str, Any],
+        value: float,
+        error: bool = False,
+        pruned: bool = False,
+        intermediate_values: list[float] | None = None,
+    ) -> None:
+        number = self._add(unflatten_dict(parameters))
+        for step, scores in enumerate([*(intermediate_values or ()), value], start=1):
+            self._teach(
+                "scored",
+                number,
+                step,
+                scores if isinstance(scores, (list, tuple)) else [scores],
+            )
+        self._teach("ended", number, error, pruned)
+
+    def _metrics(self) -> list[str]:
+        return as_list(self._metric) or [DEFAULT_METRIC]
+
+    def get_state(self) -> dict[str, Any]:
+        if self._past is not None and not self._lessons:
+            return self._learned_from(self._past).get_state()
+        return self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            key: it for key, it in vars(self).items() if key not in ("_engine", "_past")
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        vars(self).pop("_engine", None)
+        vars(self).update(state)
+
+    def _learned_from(self, table: TrialTable) -> BuiltInSearcher:
+        """A copy that knows what the engine's searcher knew."""
+        learner = object.__new__(type(self))
+        vars(learner).update(self.__getstate__(), _lessons=[], _numbers={})
+        for trial in table.listed():
+            result = flatten_dict(trial.last_result)
+            scores: Any = [result.get(metric) for metric in self._metrics()]
+            if trial.is_finished() and None not in scores:
+                learner.add_evaluated_point(
+                    trial.config, scores, error=trial.status == "ERROR"
+                )
+                learner._samples += 1
+        return learner

@@ -1,0 +1,53 @@
+"""What searchers that wrap another have in common."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tunery.tune import _checks
+from tunery.tune._pickling import Files, restore_from_files, save_to_files
+from tunery.tune.search.searcher import Searcher
+
+
+class SearcherWrapper(Searcher):
+    """Passes on to `searcher` whatever a subclass does not override."""
+
+    def __init__(self, searcher: Searcher) -> None:
+        _checks.instance("searcher", searcher, Searcher)
+        self.searcher = searcher
+
+    @property
+    def metric(self) -> Any:
+        return self.searcher.metric
+
+    @property
+    def mode(self) -> Any:
+        return self.searcher.mode
+
+    def set_search_properties(
+        self, metric: Any, mode: Any, config: dict[str, Any], **spec: Any
+    ) -> bool:
+        from tunery.tune._hooks.calls import offer
+
+        return offer(self.searcher.set_search_properties, metric, mode, config, **spec)
+
+    def add_evaluated_point(
+        self,
+        parameters: dict[str, Any],
+        value: float,
+        error: bool = False,
+        pruned: bool = False,
+        intermediate_values: list[float] | None = None,
+    ) -> None:
+        self.searcher.add_evaluated_point(
+            parameters, value, error, pruned, intermediate_values
+        )
+
+    def get_state(self) -> dict[str, Any]:
+        # The wrapped searcher may be one that only its own `save` can store.
+        return {**vars(self), "searcher": save_to_files(self.searcher.save)}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        files: Files = state["searcher"]
+        restore_from_files(self.searcher.restore, files)
+        vars(self).update(state, searcher=self.searcher)

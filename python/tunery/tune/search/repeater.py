@@ -1,0 +1,82 @@
+"""Runs each of a searcher's suggestions several times."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from tunery.tune import _checks
+from tunery.tune._objectives import as_list
+from tunery.tune.result import DEFAULT_METRIC
+from tunery.tune.search._wrapper import SearcherWrapper
+from tunery.tune.search.searcher import Searcher
+
+__all__ = ["TRIAL_INDEX", "Repeater"]
+
+TRIAL_INDEX = "__trial_index__"
+
+
+@dataclass
+class _Group:
+    #: The id under which the wrapped searcher knows it: that of its first trial.
+    trial_id: str
+    config: dict[str, Any]
+    started: int = 0
+    results: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Repeater(SearcherWrapper):
+    """Tells a searcher the mean of several trials with one config, for noisy objectives.
+
+    `num_samples` counts every repeat. Failed repeats are left out of the mean.
+
+    Args:
+        searcher: The searcher to wrap.
+        repeat: Trials for each suggestion.
+        set_index: Put the repeat's number into the config, as `__trial_index__`.
+    """
+
+    def __init__(
+        self, searcher: Searcher, repeat: int = 1, set_index: bool = True
+    ) -> None:
+        super().__init__(searcher)
+        self.repeat = _checks.whole("repeat", repeat, 1)
+        self._set_index = _checks.flag("set_index", set_index)
+        self._filling: _Group | None = None
+        self._groups: dict[str, _Group] = {}
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        if self._filling is None:
+            suggestion = self.searcher.suggest(trial_id)
+            if not isinstance(suggestion, dict):
+                return suggestion
+            self._filling = _Group(trial_id, suggestion)
+        group = self._groups[trial_id] = self._filling
+        index, group.started = group.started, group.started + 1
+        if group.started == self.repeat:
+            self._filling = None
+        return (
+            {**group.config, TRIAL_INDEX: index}
+            if self._set_index
+            else dict(group.config)
+        )
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        group = self._groups.pop(trial_id, None)
+        if group is None:
+            return
+        group.results.append({} if error else result or {})
+        if len(group.results) == self.repeat:
+            metrics = as_list(self.metric) or [DEFAULT_METRIC]
+            means = {metric: _mean(group.results, metric) for metric in metrics}
+            failed = not any(group.results)
+            self.searcher.on_trial_complete(group.trial_id, result=means, error=failed)
+
+
+def _mean(results: list[dict[str, Any]], metric: str) -> float:
+    scores = [result.get(metric) for result in results]
+    known = [score for score in scores if score is not None and not math.isnan(score)]
+    return sum(known) / len(known) if known else math.nan
