@@ -21,6 +21,7 @@ pub(super) struct Outlook {
     more_trials: bool,
     search_ended: bool,
     has_room: bool,
+    has_queue: bool,
 }
 
 impl Outlook {
@@ -29,12 +30,14 @@ impl Outlook {
             more_trials,
             search_ended,
             has_room,
+            has_queue,
         } = self;
         View {
             state,
             more_trials,
             search_ended,
             has_room,
+            has_queue,
         }
     }
 }
@@ -45,6 +48,7 @@ impl Controller {
             more_trials: !self.search_is_over() && !self.search.blocked,
             search_ended: self.search_is_over(),
             has_room: self.has_room(),
+            has_queue: self.algorithms.queue.pending.iter().len() > 0,
         }
     }
 

@@ -6,15 +6,22 @@
 
 mod asha;
 mod build;
+mod hyperband;
 mod measure;
+mod median;
+mod pbt;
 mod phase;
+mod resizing;
 
 use std::sync::Arc;
 
 use tunery_search::Value;
 
+pub use self::build::Supplied;
 pub(crate) use self::measure::figure;
+pub use self::pbt::{Exploration, policy};
 pub(crate) use self::phase::new_result;
+pub use self::resizing::{Allocator, Demand, Distribute};
 use crate::credit::Credit;
 use crate::hooks::{HookResult, TrialEvent};
 use crate::ids::{CheckpointId, TrialId};
@@ -34,6 +41,8 @@ pub struct View<'a> {
     pub search_ended: bool,
     /// Whether the resources and the concurrency cap leave room for one more trial right now.
     pub has_room: bool,
+    /// Whether a pending trial has no worker yet. One whose worker is starting is pending too.
+    pub has_queue: bool,
 }
 
 /// `None` lets the trial go on.

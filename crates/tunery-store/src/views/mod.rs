@@ -6,6 +6,7 @@
 mod csv;
 mod json;
 mod mirror;
+mod policy;
 mod safekeeping;
 mod scribe;
 mod tensorboard;
@@ -249,6 +250,13 @@ impl Views {
 
     /// Writes all that is left, and names the trials whose views are complete but not recorded so.
     pub fn finish(self, state: &ExperimentState) -> Vec<TrialId> {
+        // First, since the views' thread uploads the experiment's own files as it ends.
+        if self.begun
+            && self.board.shared.outcome().is_ok()
+            && let Err(error) = policy::write(&self.board, state)
+        {
+            self.board.shared.warn(error.to_string());
+        }
         drop(self.thread);
         if !self.begun || self.board.shared.outcome().is_err() {
             return Vec::new();

@@ -233,7 +233,7 @@ impl Scheduler for Promoting {
 
     fn choose(&mut self, view: View, _: &mut Actions) -> HookResult<Choice> {
         // A pending trial was chosen before, and must not lose its turn by a crash.
-        let promoted = (view.state.counts.pending == 0).then(|| self.promotable(Quota::Share));
+        let promoted = (!view.has_queue).then(|| self.promotable(Quota::Share));
         Ok(promoted.flatten().map_or(Choice::Next, Choice::Run))
     }
 

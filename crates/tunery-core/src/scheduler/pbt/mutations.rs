@@ -1,0 +1,192 @@
+//! PBT's way to explore: each parameter is nudged, or now and then drawn afresh.
+//!
+//! In `hyperparam_mutations` a list or tuple gives values in order, `{"uniform": [0, 1]}` gives a
+//! distribution by its name and a list of arguments, and any other mapping nests.
+
+use rand::RngExt;
+use tunery_search::options::{OptionError, Options};
+use tunery_search::random::Stream;
+use tunery_search::{Map, Space, Value};
+
+use super::explorer::UserCode;
+use super::parameter::Parameter;
+use crate::hooks::{HookError, HookResult};
+
+/// Marks a mapping that stands for a user's function, and holds its label.
+const FUNCTION_KEY: &str = "<function>";
+
+enum Mutation {
+    /// A nudge moves to a neighbour.
+    Values(Vec<Space>),
+    /// A nudge multiplies, and may leave the distribution's range.
+    Distribution(Space),
+    /// Like a distribution.
+    Function,
+}
+
+pub(super) struct Mutations {
+    parameters: Vec<(Parameter, Mutation)>,
+    resample_probability: f64,
+    factors: Vec<f64>,
+}
+
+impl Mutations {
+    pub fn read(options: &mut Options) -> Result<Self, OptionError> {
+        let mut parameters = Vec::new();
+        if let Some(given) = options.map("hyperparam_mutations")? {
+            collect(given, &Parameter::default(), &mut parameters)
+                .map_err(|problem| options.refuse(format!("hyperparam_mutations: {problem}")))?;
+        }
+        let expected = "a list of numbers above 0, such as (1.2, 0.8)";
+        let factors = options.read("perturbation_factors", expected, |value| {
+            let (Value::List(items) | Value::Tuple(items)) = value else {
+                return None;
+            };
+            let factor = |item: &Value| item.as_f64().filter(|it| it.is_finite() && *it > 0.0);
+            let factors: Vec<f64> = items.iter().map(factor).collect::<Option<_>>()?;
+            (!factors.is_empty()).then_some(factors)
+        })?;
+        Ok(Self {
+            parameters,
+            resample_probability: options.fraction("resample_probability")?.unwrap_or(0.25),
+            factors: factors.unwrap_or_else(|| vec![1.2, 0.8]),
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.parameters.is_empty()
+    }
+
+    pub fn calls_functions(&self) -> bool {
+        let mut mutations = self.parameters.iter();
+        mutations.any(|(_, mutation)| matches!(mutation, Mutation::Function))
+    }
+
+    /// Draws the parameters that the config lacks.
+    pub fn fill(&self, config: &mut Value, stream: &mut Stream, code: &mut UserCode) -> HookResult {
+        for (parameter, mutation) in &self.parameters {
+            if parameter.get(config).is_none() {
+                let value = mutation.draw(parameter, stream, code)?;
+                parameter.set(config, value).map_err(HookError)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn explore(
+        &self,
+        config: &mut Value,
+        stream: &mut Stream,
+        code: &mut UserCode,
+    ) -> HookResult {
+        for (parameter, mutation) in &self.parameters {
+            let old = parameter.get(config);
+            let is_kept = stream.random::<f64>() >= self.resample_probability;
+            let nudged = old
+                .filter(|_| is_kept)
+                .and_then(|old| self.nudge(mutation, old, stream));
+            let mut new = match nudged {
+                Some(value) => value,
+                None => mutation.draw(parameter, stream, code)?,
+            };
+            if let (Some(Value::Int(_)), Value::Float(number)) = (old, &new)
+                && !matches!(mutation, Mutation::Values(_))
+            {
+                new = Value::Int(*number as i64);
+            }
+            parameter.set(config, new).map_err(HookError)?;
+        }
+        Ok(())
+    }
+
+    /// `None` if the value is not in its list, or is no number to multiply.
+    fn nudge(&self, mutation: &Mutation, old: &Value, stream: &mut Stream) -> Option<Value> {
+        if let Mutation::Values(options) = mutation {
+            let index = options.iter().position(|option| holds(option, old))?;
+            let neighbour = if stream.random() {
+                index + 1
+            } else {
+                index.saturating_sub(1)
+            };
+            return Some(options[neighbour.min(options.len() - 1)].sample(stream));
+        }
+        let number = old.as_f64().filter(|_| !matches!(old, Value::Bool(_)))?;
+        Some((number * self.factors[stream.random_range(0..self.factors.len())]).into())
+    }
+}
+
+impl Mutation {
+    fn read(value: &Value) -> Result<Option<Self>, String> {
+        let space = match value {
+            Value::List(items) | Value::Tuple(items) => Space::choice(items.iter().cloned()),
+            Value::Map(map) => match map.iter().next().filter(|_| map.len() == 1) {
+                Some((FUNCTION_KEY, _)) => return Ok(Some(Self::Function)),
+                Some((name, Value::List(arguments)))
+                    if Space::distribution_names().contains(&name) =>
+                {
+                    Space::distribution(name, arguments)
+                }
+                _ => return Ok(None),
+            },
+            other => {
+                return Err(format!(
+                    "give a list of values, a distribution or a function that draws one, not {other}"
+                ));
+            }
+        };
+        match space.map_err(|error| error.to_string())? {
+            Space::Choice(options) | Space::Grid(options) => Ok(Some(Self::Values(options))),
+            space => Ok(Some(Self::Distribution(space))),
+        }
+    }
+
+    fn draw(
+        &self,
+        parameter: &Parameter,
+        stream: &mut Stream,
+        code: &mut UserCode,
+    ) -> HookResult<Value> {
+        match (self, code) {
+            (Self::Values(options), _) => {
+                Ok(options[stream.random_range(0..options.len())].sample(stream))
+            }
+            (Self::Distribution(space), _) => Ok(space.sample(stream)),
+            (Self::Function, Some(code)) => code.draw(parameter.keys()),
+            (Self::Function, None) => Err(HookError(format!(
+                "the function that draws {:?} was not supplied",
+                parameter.name()
+            ))),
+        }
+    }
+}
+
+fn collect(
+    given: &Map,
+    parent: &Parameter,
+    parameters: &mut Vec<(Parameter, Mutation)>,
+) -> Result<(), String> {
+    for (key, value) in given.iter() {
+        let parameter = parent.child(key);
+        let read = Mutation::read(value);
+        match (
+            read.map_err(|it| format!("{:?}: {it}", parameter.name()))?,
+            value,
+        ) {
+            (Some(mutation), _) => parameters.push((parameter, mutation)),
+            (None, Value::Map(inner)) => collect(inner, &parameter, parameters)?,
+            (None, _) => {}
+        }
+    }
+    Ok(())
+}
+
+/// As Python compares: 1 is 1.0, and an object is the same whether tabled or pickled.
+fn holds(option: &Space, value: &Value) -> bool {
+    match (option, value) {
+        (Space::Constant(Value::Object(a)), Value::Object(b)) => a.label == b.label,
+        (Space::Constant(constant), _) if constant.as_f64().is_some() => {
+            constant.as_f64() == value.as_f64()
+        }
+        _ => option.contains(value),
+    }
+}

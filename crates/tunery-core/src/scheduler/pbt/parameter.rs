@@ -1,0 +1,70 @@
+//! One entry of a nested config, which an explorer reads and writes.
+
+use tunery_search::{Map, Value};
+
+/// The keys that lead to it.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Parameter(Vec<String>);
+
+impl Parameter {
+    pub fn child(&self, key: &str) -> Self {
+        Self([self.0.as_slice(), &[key.to_owned()]].concat())
+    }
+
+    pub fn keys(&self) -> &[String] {
+        &self.0
+    }
+
+    pub fn name(&self) -> String {
+        self.0.join("/")
+    }
+
+    pub fn get<'a>(&self, config: &'a Value) -> Option<&'a Value> {
+        self.0.iter().try_fold(config, |value, key| match value {
+            Value::Map(map) => map.get(key),
+            Value::Dict(pairs) => {
+                let found = pairs.iter().find(|(name, _)| name.as_str() == Some(key));
+                found.map(|(_, value)| value)
+            }
+            _ => None,
+        })
+    }
+
+    /// Adds the mappings that are missing on the way, and refuses to overwrite anything else.
+    pub fn set(&self, config: &mut Value, value: Value) -> Result<(), String> {
+        let mut slot = config;
+        for key in &self.0 {
+            slot = entry(slot, key).ok_or_else(|| {
+                format!(
+                    "the scheduler varies {:?}, but the config has no mapping to hold {key:?}; \
+                     nest the scheduler's parameters as the config nests them",
+                    self.name()
+                )
+            })?;
+        }
+        *slot = value;
+        Ok(())
+    }
+}
+
+fn entry<'a>(mapping: &'a mut Value, key: &str) -> Option<&'a mut Value> {
+    match mapping {
+        Value::Map(map) => {
+            if map.get(key).is_none() {
+                map.insert(key, Map::new());
+            }
+            map.get_mut(key)
+        }
+        Value::Dict(pairs) => {
+            let known = pairs
+                .iter()
+                .position(|(name, _)| name.as_str() == Some(key));
+            let index = known.unwrap_or_else(|| {
+                pairs.push((key.into(), Map::new().into()));
+                pairs.len() - 1
+            });
+            Some(&mut pairs[index].1)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,132 @@
+//! Changes trials' resources as they run, while another scheduler makes all other decisions.
+//!
+//! New resources take effect with a new attempt, so a resized trial is paused and queued at once.
+
+mod demand;
+mod distribute;
+
+use std::collections::BTreeSet;
+
+pub use self::demand::Demand;
+pub use self::distribute::Distribute;
+use super::phase::moved_trial;
+use super::{Action, Actions, Choice, Decision, Fidelity, Scheduler, View};
+use crate::credit::Credit;
+use crate::hooks::{HookResult, TrialEvent};
+use crate::ids::TrialId;
+use crate::record::{Reason, Record, Until, Verdict};
+use crate::resources::Resources;
+use crate::result::TrialResult;
+use crate::state::{ExperimentState, Status, Trial};
+
+/// The figure of a pause's reason that marks it as made for a resize.
+const RESIZED_TO: &str = "resized_to";
+
+/// Says what a trial should have from now on.
+pub trait Allocator: Send {
+    /// `None`, like the trial's present resources, changes nothing.
+    fn allocate(
+        &mut self,
+        view: View,
+        trial: &Trial,
+        result: &TrialResult,
+    ) -> HookResult<Option<Resources>>;
+}
+
+pub(super) struct Resizing {
+    base: Box<dyn Scheduler>,
+    allocator: Option<Box<dyn Allocator>>,
+    /// Trials that are paused only to be resized.
+    resized: BTreeSet<TrialId>,
+}
+
+impl Resizing {
+    pub fn new(base: Box<dyn Scheduler>, allocator: Option<Box<dyn Allocator>>) -> Self {
+        Self {
+            base,
+            allocator,
+            resized: BTreeSet::new(),
+        }
+    }
+}
+
+impl Scheduler for Resizing {
+    fn observe(&mut self, state: &ExperimentState, record: &Record) {
+        self.base.observe(state, record);
+        if let Some(trial) = moved_trial(record) {
+            match &state.trial(trial).status {
+                Status::Paused(pause) if pause.reason.figures.get(RESIZED_TO).is_some() => {
+                    self.resized.insert(trial)
+                }
+                _ => self.resized.remove(&trial),
+            };
+        }
+    }
+
+    fn on_result(
+        &mut self,
+        view: View,
+        trial: &Trial,
+        result: &TrialResult,
+        actions: &mut Actions,
+    ) -> HookResult<Decision> {
+        let decision = self.base.on_result(view, trial, result, actions)?;
+        // Resizing a trial that is catching up would send it back again.
+        let is_new = trial.position >= trial.furthest;
+        let wanted = match (&mut self.allocator, &decision) {
+            (Some(allocator), None | Some(Verdict::Pause(_))) if is_new => {
+                allocator.allocate(view, trial, result)?
+            }
+            _ => None,
+        };
+        let present = view.state.resources_of(trial);
+        let Some(wanted) = wanted.filter(|wanted| *wanted != **present) else {
+            return Ok(decision);
+        };
+        let (from, to) = (present.total(), wanted.total().to_string());
+        let text = format!("resized at step {} from {from} to {to}", result.iteration);
+        let reason = Reason::new(text).with(RESIZED_TO, to);
+        actions.resize(trial.id, wanted, reason.clone());
+        Ok(decision.or(Some(Verdict::pause(Until::Turn, reason))))
+    }
+
+    fn hears_repeats(&self) -> bool {
+        self.base.hears_repeats()
+    }
+
+    fn on_trial(
+        &mut self,
+        view: View,
+        trial: &Trial,
+        event: TrialEvent,
+        actions: &mut Actions,
+    ) -> HookResult {
+        self.base.on_trial(view, trial, event, actions)
+    }
+
+    /// The base sees a resized trial only once it is queued again, and so never takes it for idle.
+    fn review(&mut self, view: View, actions: &mut Actions) -> HookResult {
+        if self.resized.is_empty() {
+            return self.base.review(view, actions);
+        }
+        actions
+            .0
+            .extend(self.resized.iter().copied().map(Action::Unpause));
+        Ok(())
+    }
+
+    fn choose(&mut self, view: View, actions: &mut Actions) -> HookResult<Choice> {
+        self.base.choose(view, actions)
+    }
+
+    fn credit(&self, state: &ExperimentState, trial: &Trial) -> Credit {
+        match self.allocator {
+            Some(_) => Credit::LockStep,
+            None => self.base.credit(state, trial),
+        }
+    }
+
+    fn fidelity(&self) -> Fidelity {
+        self.base.fidelity()
+    }
+}

@@ -1,0 +1,41 @@
+"""Synchronous HyperBand."""
+
+from __future__ import annotations
+
+from tunery.tune.schedulers._built_in import BuiltInScheduler
+
+__all__ = ["HyperBandScheduler"]
+
+
+class HyperBandScheduler(BuiltInScheduler):
+    """Fills brackets with trials, and halves each once all its trials reach its rung.
+
+    Trials pause at rungs, so they need checkpoints.
+
+    Args:
+        time_attr: The key of the results that measures training. It must rise.
+        metric, mode: What to rank by. By default, the experiment's.
+        max_t: The longest that a trial trains.
+        reduction_factor: One trial in so many passes a rung.
+        stop_last_trials: Whether trials stop at their bracket's last rung.
+    """
+
+    _NAME = "hyperband"
+
+    def __init__(
+        self,
+        time_attr: str = "training_iteration",
+        metric: str | None = None,
+        mode: str | None = None,
+        max_t: float = 81,
+        reduction_factor: float = 3,
+        stop_last_trials: bool = True,
+    ) -> None:
+        self._configure(
+            metric,
+            mode,
+            time_attr=time_attr,
+            max_t=max_t,
+            reduction_factor=reduction_factor,
+            stop_last_trials=stop_last_trials,
+        )

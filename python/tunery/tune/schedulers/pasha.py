@@ -1,0 +1,43 @@
+"""Progressive ASHA."""
+
+from __future__ import annotations
+
+from tunery.tune.schedulers._built_in import BuiltInScheduler
+
+__all__ = ["PASHAScheduler"]
+
+
+class PASHAScheduler(BuiltInScheduler):
+    """ASHA with `promote=True` that opens a higher rung only while rankings still change.
+
+    At the end the best trial trains on to `max_t`.
+
+    Args:
+        time_attr, metric, mode, max_t, grace_period, reduction_factor: As for
+            `ASHAScheduler`, with one metric.
+        epsilon: Scores within this of each other count as ties. By default it is
+            estimated from the noise in the trials' curves.
+    """
+
+    _NAME = "pasha"
+
+    def __init__(
+        self,
+        time_attr: str = "training_iteration",
+        metric: str | None = None,
+        mode: str | None = None,
+        max_t: float = 100,
+        grace_period: float = 1,
+        reduction_factor: float = 4,
+        *,
+        epsilon: float | None = None,
+    ) -> None:
+        self._configure(
+            metric,
+            mode,
+            time_attr=time_attr,
+            max_t=max_t,
+            grace_period=grace_period,
+            reduction_factor=reduction_factor,
+            epsilon=epsilon,
+        )

@@ -1,0 +1,15 @@
+"""Stops an experiment after a time."""
+
+from datetime import timedelta
+
+from tunery.tune.stopper._built_in import BuiltInStopper
+
+__all__ = ["TimeoutStopper"]
+
+
+class TimeoutStopper(BuiltInStopper):
+    """Stops the experiment after so many seconds, counted over all its runs."""
+
+    def __init__(self, timeout: float | timedelta) -> None:
+        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        self._configure("timeout", timeout=seconds)
