@@ -6,8 +6,8 @@ import sys
 
 from tunery import _native
 
-# How workers start this command again. They skip `site`, which is slow, and leave out the current
-# directory, where a user's `signal.py` could stand in for Python's.
+# How workers start this command again. They skip `site`, which is slow, and leave out
+# the current directory, where a user's `signal.py` could stand in for Python's.
 _RESTART = (
     "import sys; sys.path[:] = [*filter(None, sys.path), sys.argv.pop(1)]; "
     "from tunery.__main__ import main; sys.exit(main())"
@@ -16,12 +16,14 @@ _RESTART = (
 
 def main() -> int:
     """Runs the command line of this process, and returns its exit code."""
-    # Python would act on Ctrl-C only once Rust returns, and programs would inherit the ignored
-    # SIGXFSZ.
+    # Python would act on Ctrl-C only once Rust returns, and programs would inherit the
+    # ignored SIGXFSZ.
     for changed_by_python in (signal.SIGINT, signal.SIGXFSZ):
         signal.signal(changed_by_python, signal.SIG_DFL)
     root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    return _native.run_command_line([sys.executable, "-S", "-c", _RESTART, root], sys.argv)
+    return _native.run_command_line(
+        [sys.executable, "-S", "-c", _RESTART, root], sys.argv
+    )
 
 
 if __name__ == "__main__":

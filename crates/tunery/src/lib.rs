@@ -62,3 +62,8 @@ pub use api::{
 };
 #[doc(inline)]
 pub use tunery_search::{Map, Value};
+
+/// Runs the manual's sample.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

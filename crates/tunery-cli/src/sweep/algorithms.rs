@@ -1,5 +1,7 @@
 //! A sweep's metrics, searcher, scheduler and stoppers. Each is built once here, to check it.
 
+use std::path::Path;
+
 use tunery_core::scheduler::Fidelity;
 use tunery_core::spec::{ExperimentSpec, SchedulerSpec, StopperSpec};
 use tunery_search::options::unknown;
@@ -9,6 +11,24 @@ use super::Mistake;
 use super::document::{Content, Entry, Node};
 use super::fields::{Fields, flag_word, keyword};
 use super::space::read_mutations;
+
+/// The Python API's names, without underscores and case, where the engine has a shorter one.
+const PYTHON_NAMES: [(&str, &str); 14] = [
+    ("asynchyperband", "asha"),
+    ("medianstopping", "median"),
+    ("medianstoppingrule", "median"),
+    ("hyperbandforbohb", "hb_bohb"),
+    ("populationbasedtraining", "pbt"),
+    ("populationbasedtrainingreplay", "pbt_replay"),
+    ("resourcechanging", "resource_changing"),
+    ("variantgenerator", "random"),
+    ("basicvariantgenerator", "random"),
+    ("tunebohb", "bohb"),
+    ("cmaes", "cmaes"),
+    ("maximumiteration", "max_iterations"),
+    ("trialplateau", "trial_plateau"),
+    ("experimentplateau", "experiment_plateau"),
+];
 
 pub fn read_mode(node: &Node, key: &str) -> Result<Mode, Mistake> {
     match keyword(node.text(key)?).as_str() {
@@ -47,15 +67,11 @@ fn objectives(metric: Option<&Node>, mode: Option<&Node>) -> Result<Vec<Objectiv
     metrics.iter().zip(modes).map(objective).collect()
 }
 
-pub fn read(fields: &Fields, spec: &mut ExperimentSpec) -> Result<(), Mistake> {
+pub fn read(fields: &Fields, spec: &mut ExperimentSpec, directory: &Path) -> Result<(), Mistake> {
     let mut fidelity = Fidelity::default();
     if let Some(node) = fields.get("scheduler") {
         let mut named = Named::read(node, "scheduler")?;
-        spec.scheduler = SchedulerSpec {
-            objectives: named.take_objectives()?,
-            options: named.options()?,
-            name: named.name.clone(),
-        };
+        spec.scheduler = named.scheduler(directory)?;
         let scheduler = spec
             .scheduler
             .build(spec)
@@ -151,18 +167,43 @@ impl<'a> Named<'a> {
 
     fn new(name: &str, line: usize, entries: impl IntoIterator<Item = &'a Entry>) -> Self {
         Self {
-            name: keyword(name),
+            name: engine_name(name),
             line,
             entries: entries.into_iter().collect(),
         }
     }
 
+    fn take(&mut self, key: &str) -> Option<&'a Node> {
+        let position = self.entries.iter().position(|it| keyword(&it.key) == key)?;
+        Some(&self.entries.remove(position).node)
+    }
+
     fn take_objectives(&mut self) -> Result<Vec<Objective>, Mistake> {
-        let mut take = |key: &str| {
-            let position = self.entries.iter().position(|it| keyword(&it.key) == key)?;
-            Some(&self.entries.remove(position).node)
-        };
-        objectives(take("metric"), take("mode"))
+        objectives(self.take("metric"), self.take("mode"))
+    }
+
+    fn scheduler(&mut self, directory: &Path) -> Result<SchedulerSpec, Mistake> {
+        let objectives = self.take_objectives()?;
+        let mut own = |name: &str, key| (self.name == name).then(|| self.take(key)).flatten();
+        let policy = own("pbt_replay", "policy_file");
+        let base =
+            own("resource_changing", "base_scheduler").or_else(|| own("resource_changing", "base"));
+        let mut options = self.options()?;
+        if let Some(node) = policy {
+            options.insert("policy", read_policy(node, directory)?);
+        }
+        if let Some(node) = base {
+            let base = Named::read(node, "base_scheduler")?.scheduler(directory)?;
+            let base =
+                serde_json::to_string(&base).and_then(|json| serde_json::from_str::<Value>(&json));
+            options.insert("base", base.map_err(|error| node.mistake(error))?);
+        }
+        let name = self.name.clone();
+        Ok(SchedulerSpec {
+            name,
+            options,
+            objectives,
+        })
     }
 
     fn options(&self) -> Result<Map, Mistake> {
@@ -205,4 +246,32 @@ fn read_option(key: &str, node: &Node) -> Result<Value, Mistake> {
         .unwrap_or(Value::Str(text)),
         (_, value) => value,
     })
+}
+
+/// `ASHAScheduler` is `asha`, and `TPESearch` is `tpe`.
+fn engine_name(typed: &str) -> String {
+    let name = keyword(typed);
+    let mut stems = ["scheduler", "search", "stopper"]
+        .into_iter()
+        .filter_map(|it| name.strip_suffix(it));
+    let stem = stems
+        .next()
+        .filter(|it| !it.is_empty())
+        .unwrap_or(&name)
+        .trim_end_matches('_');
+    let known = PYTHON_NAMES
+        .iter()
+        .find(|(python, _)| *python == stem.replace('_', ""));
+    known.map_or(stem, |(_, name)| name).to_owned()
+}
+
+/// The rows of a PBT policy log, which holds one JSON array on each line.
+fn read_policy(node: &Node, directory: &Path) -> Result<Vec<Value>, Mistake> {
+    let path = directory.join(node.text("policy_file")?);
+    let cannot =
+        |problem: String| node.mistake(format!("cannot read {}: {problem}", path.display()));
+    let text = std::fs::read_to_string(&path).map_err(|error| cannot(error.to_string()))?;
+    let rows = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    rows.map(|row| super::typed_value(row).map_err(cannot))
+        .collect()
 }

@@ -132,7 +132,7 @@ impl Sweep {
         fields.set("space", &mut spec.space, space::read_parameters)?;
         spec.objectives = algorithms::read_objectives(&fields)?;
         settings::read(&fields, &mut spec)?;
-        algorithms::read(&fields, &mut spec)?;
+        algorithms::read(&fields, &mut spec, directory)?;
         let command = command::read(&fields, &spec, directory)?;
         spec.trainable.name = command::program_name(&command);
         spec.validate().map_err(Mistake::whole)?;

@@ -46,6 +46,12 @@ pub fn read(fields: &Fields, spec: &mut ExperimentSpec) -> Result<(), Mistake> {
         |node, key| node.whole(key, -1),
     )?;
     fields.set("fail_fast", &mut spec.failures.fail_fast, Node::flag)?;
+    if let Some(node) = fields.get("fail_fast")
+        && spec.failures.fail_fast
+        && spec.failures.max_failures != 0
+    {
+        return Err(node.mistake("fail_fast ends the run at the first failure, so max_failures has no effect; remove one"));
+    }
     fields.read("checkpoint", |node, key| read_checkpoint(node, key, spec))?;
     fields.read("sync", |node, key| read_sync(node, key, spec))?;
     Ok(())

@@ -83,6 +83,8 @@ fn a_file_as_people_type_it_reads_like_a_clean_one() {
         ),
         ("search: tpe", "search: {name: TPE}"),
         ("name: asha\n  max_t: 20", "ASHA: {max_t: '20'}"),
+        ("asha", "AsyncHyperBandScheduler"),
+        ("tpe", "TPESearch"),
         ("cpu: 1", "CPU: 1.0"),
         (
             "python train.py --lr {lr} --width {width}",
@@ -227,6 +229,12 @@ fn every_algorithm_of_the_engine_can_be_named() {
             *name
         );
     }
+    let resizing = YAML.replace(
+        "asha\n  max_t: 20",
+        "resource_changing\n  base_scheduler: {name: asha, max_t: 9}",
+    );
+    let options = read(resizing).unwrap().spec.scheduler.options;
+    assert_eq!(options.lookup("base/options/max_t"), Some(&9.into()));
     let pbt = "name: pbt\n  synch: yes\n  hyperparam_mutations: {lr: {LogUniform: ['1e-4', 1]}, width: [32, 64]}";
     let stop = "stop: [{training_iteration: 5}, {name: trial_plateau, metric: loss, mode: Min, metric_threshold: 1}]";
     let spec = read(YAML.replace("name: asha\n  max_t: 20", pbt) + stop)
