@@ -14,6 +14,8 @@ mod lease;
 mod location;
 mod place;
 mod requests;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod views;
 mod writer;

@@ -3,7 +3,6 @@
 //! On a disk a line goes straight to the operating system, unless a blob is ahead of it. In a
 //! bucket, lines wait for the next batch.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
@@ -22,10 +21,17 @@ const ON_DISK: (Duration, Duration) = (Duration::from_millis(250), Duration::fro
 const IN_BUCKET: (Duration, Duration) = (Duration::from_secs(2), Duration::from_millis(100));
 const MOST_BYTES_AT_RISK: usize = 32 << 20;
 
+struct Blob {
+    /// How many of the held bytes come before it.
+    after: usize,
+    name: String,
+    bytes: Vec<u8>,
+}
+
 #[derive(Default)]
 struct Queue {
     held: Vec<u8>,
-    blobs: BTreeMap<String, Vec<u8>>,
+    blobs: Vec<Blob>,
     /// A blob is not durable yet, so lines are held.
     holding: bool,
     appended: u64,
@@ -94,7 +100,9 @@ impl Appender {
 
     pub fn put_blob(&mut self, name: &str, bytes: Vec<u8>) {
         let mut queue = lock(&self.journal.queue);
-        queue.blobs.insert(name.into(), bytes);
+        queue.blobs.retain(|waiting| waiting.name != name);
+        let (after, name) = (queue.held.len(), name.into());
+        queue.blobs.push(Blob { after, name, bytes });
         queue.holding = true;
         drop(queue);
         if self.journal.tail.is_file() {
@@ -190,14 +198,16 @@ impl Journal {
         let blobs = std::mem::take(&mut queue.blobs);
         drop(queue);
 
-        if !blobs.is_empty() {
+        let mut written = 0;
+        for blob in blobs {
+            self.tail.write(&lines[written..blob.after])?;
+            written = blob.after;
+            self.tail.sync()?;
             self.check()?;
+            let key = format!("{BLOBS}/{}", confined(&blob.name)?);
+            self.shared.place.write_durably(&key, blob.bytes)?;
         }
-        for (name, blob) in blobs {
-            let key = format!("{BLOBS}/{}", confined(&name)?);
-            self.shared.place.write_durably(&key, blob)?;
-        }
-        self.tail.write(&lines)?;
+        self.tail.write(&lines[written..])?;
         if self.tail.is_file() {
             self.release_held()?;
         }

@@ -19,6 +19,7 @@ use tunery_core::request::Request;
 use tunery_core::spec::SyncSpec;
 use tunery_core::state::ExperimentState;
 
+use crate::bucket::Bucket;
 use crate::error::{Result, StoreError};
 use crate::experiment::{has_journal, replay};
 use crate::journal::cursor::Advance;
@@ -39,6 +40,17 @@ use tail::Tail;
 const LEAVING_TIME: Duration = Duration::from_secs(5);
 const SUCCESSOR_CHECK: Duration = Duration::from_secs(5);
 
+/// Once dropped, the bucket is no longer waited for through an outage.
+struct Leaving(Option<Bucket>);
+
+impl Drop for Leaving {
+    fn drop(&mut self) {
+        if let Some(bucket) = &self.0 {
+            bucket.connection.give_up_in(LEAVING_TIME);
+        }
+    }
+}
+
 pub struct WriterContext {
     pub sync: SyncSpec,
     /// Called from the store's threads. It must not block.
@@ -48,6 +60,7 @@ pub struct WriterContext {
 /// Dropped without [`Store::close`], it still makes the journal durable and frees the experiment.
 pub struct Store {
     // Fields are dropped in this order: each needs those after it.
+    leaving: Leaving,
     poller: Background,
     checkpoints: Checkpoints,
     views: Views,
@@ -136,6 +149,7 @@ impl Store {
         let (found, requests) = crossbeam_channel::unbounded();
         let polled = (shared.clone(), journal.clone());
         Ok(Self {
+            leaving: Leaving(shared.place.bucket().cloned()),
             poller: Background::start("requests", move |stop| {
                 poll(&polled.0, &polled.1, &found, stop);
             })?,
@@ -181,7 +195,8 @@ impl Store {
         self.checkpoints.order(action, checkpoint, path);
     }
 
-    /// Replaces a blob at one stroke. It is durable before any transaction appended after it.
+    /// Replaces a blob at one stroke, after the transactions appended so far are durable and before
+    /// any later one is. One that is itself replaced while it waits is never written.
     pub fn put_blob(&mut self, name: &str, bytes: Vec<u8>) {
         self.appender.put_blob(name, bytes);
     }
@@ -193,6 +208,7 @@ impl Store {
     /// Returns once all is durable and uploaded, and the experiment is free.
     pub fn close(self, state: &ExperimentState) -> Result<(), StoreError> {
         let Self {
+            mut leaving,
             poller,
             checkpoints,
             views,
@@ -204,11 +220,10 @@ impl Store {
         } = self;
         let cause = state.run_end.as_ref().map(|end| end.cause);
         let ran_its_course = matches!(cause, Some(RunEndCause::Finished | RunEndCause::Stopped));
-        if let Some(bucket) = shared.place.bucket()
-            && !(ran_its_course && shared.outcome().is_ok())
-        {
-            bucket.connection.give_up_in(LEAVING_TIME);
+        if ran_its_course && shared.outcome().is_ok() {
+            leaving.0 = None;
         }
+        drop(leaving);
         appender.journal.flush();
         drop((poller, checkpoints));
         let trials = views.finish(state);
