@@ -135,6 +135,7 @@ impl Controller {
             return;
         };
         let paused = match &trial.status {
+            Status::Paused(_) if self.sitting_out.contains_key(&id) => return,
             Status::Paused(pause) if pause.until != Until::Released => true,
             Status::Pending if self.algorithms.queue.pending.contains(id) => false,
             _ => return,

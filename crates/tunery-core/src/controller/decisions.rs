@@ -199,6 +199,7 @@ impl Controller {
                 self.require_unended(trial, "paused")?;
                 let until = if hold { Until::Released } else { Until::Turn };
                 if hold || !matches!(self.state.trial(trial).status, Status::Paused(_)) {
+                    self.sitting_out.insert(trial, 2);
                     self.decide(
                         trial,
                         Verdict::pause(until, Reason::new("paused on request")),

@@ -21,7 +21,7 @@ mod timeouts;
 mod trials;
 mod workers;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub use algorithms::Algorithms;
@@ -53,6 +53,9 @@ pub struct Controller {
     ranking: retention::Ranking,
     /// Trials that end once their checkpoints are committed.
     settling: BTreeSet<TrialId>,
+    /// Trials that a user paused until their turn, and how many more ticks they sit out first,
+    /// so that whoever steps the runner sees them paused.
+    sitting_out: BTreeMap<TrialId, u8>,
     recovery: Option<recovery::Recovery>,
     closing: Option<closing::Closing>,
     problem: Option<Problem>,

@@ -116,6 +116,7 @@ impl Controller {
             checkpoints: Default::default(),
             ranking: Default::default(),
             settling: BTreeSet::new(),
+            sitting_out: Default::default(),
             recovery: Some(recovery),
             closing: None,
             problem: None,

@@ -130,6 +130,11 @@ impl Controller {
                 _ => {}
             }
         }
+        self.sitting_out.retain(|id, ticks| {
+            let trial = self.state.trial(*id);
+            *ticks -= u8::from(trial.verdict.is_none());
+            *ticks > 0
+        });
         self.stop_all_if_due();
         self.search.retry_due = true;
         self.admission_due = true;

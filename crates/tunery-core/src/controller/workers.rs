@@ -203,6 +203,15 @@ impl Controller {
     }
 
     pub(super) fn kill(&mut self, worker: WorkerId) {
+        // One that died of a signal will not exit again; its wait is what removes it.
+        let wait = self
+            .workers
+            .all
+            .get(&worker)
+            .and_then(|it| it.wait.as_ref());
+        if let Some((Wait::DriversSignal(_), _)) = wait {
+            return;
+        }
         self.set_wait(worker, None);
         self.command(Command::Kill { worker });
     }

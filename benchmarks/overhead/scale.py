@@ -1,0 +1,65 @@
+"""How Tunery's time and memory grow with the number of trials."""
+
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from tuners import fit, trials
+
+REOPEN = """
+import sys, time
+from tunery import tune
+start = time.perf_counter()
+tuner = tune.Tuner.restore(sys.argv[1], lambda config: {"loss": 0}, num_samples=int(sys.argv[2]) + 1)
+results = tuner.fit() if sys.argv[3] == "resume" else tuner.get_results()
+results.get_best_result()
+print(time.perf_counter() - start)
+"""
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has had resident."""
+    return 1024 * int(
+        Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+    )
+
+
+def growth(tune: Any, directory: str, count: int) -> dict[str, float]:
+    trials(tune, f"{directory}/warm", count // 100, reuse=True)
+    small = trials(tune, f"{directory}/small", count // 10, reuse=True)
+    memory = peak_memory()
+    large = trials(tune, f"{directory}/large", count, reuse=True)
+    return {
+        "time per trial, against a tenth as many": small / large,
+        "KB of driver memory per finished trial": (peak_memory() - memory)
+        / (count * 0.9)
+        / 1000,
+    }
+
+
+def reopening(tune: Any, directory: str, count: int) -> dict[str, float]:
+    """Seconds to open and to resume experiments of ten results a trial."""
+    report = tune.report
+
+    def ten_steps(config: dict[str, Any]) -> None:
+        for step in range(10):
+            report({"loss": config["x"] / (step + 1)})
+
+    seconds = {}
+    for size in (count // 10, count):
+        fit(tune, f"{directory}/{size}", ten_steps, num_samples=size, reuse_actors=True)
+        for verb in ("open", "resume"):
+            command = [
+                sys.executable,
+                "-c",
+                REOPEN,
+                f"{directory}/{size}/bench",
+                str(size),
+                verb,
+            ]
+            output = subprocess.run(
+                command, check=True, capture_output=True, text=True
+            ).stdout
+            seconds[f"s to {verb} {size:,} trials"] = float(output.split()[-1])
+    return seconds
