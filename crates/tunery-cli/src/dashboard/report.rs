@@ -9,7 +9,7 @@ use tunery_search::{Mode, Objective};
 use tunery_store::{Location, StoreError};
 
 use super::content::{
-    Curve, Details, Importances, Output, Pareto, Stream, Summary, TrialList, Watched,
+    CurveList, Details, Importances, Output, Pareto, Stream, Summary, TrialList, Watched,
     describe_space,
 };
 use super::page;
@@ -35,7 +35,7 @@ struct Report<'a> {
 struct Metric<'a> {
     name: &'a str,
     mode: Option<Mode>,
-    curves: Vec<Curve>,
+    curves: CurveList,
     importance: Importances,
     best: BTreeMap<&'static str, Option<u32>>,
 }
@@ -117,7 +117,7 @@ fn metrics(watched: &Watched) -> Vec<Metric<'_>> {
         Metric {
             name,
             mode: objective.as_ref().map(|it| it.mode),
-            curves: watched.curves(name, None, POINTS_PER_METRIC).curves,
+            curves: watched.curves(name, None, POINTS_PER_METRIC),
             importance: watched.importances(objective.as_ref()),
             best: [("min", best(Mode::Min)), ("max", best(Mode::Max))].into(),
         }

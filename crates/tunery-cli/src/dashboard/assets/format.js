@@ -25,6 +25,7 @@ export const plural = (count, noun) => `${formatCount(count)} ${noun}${count ===
 export function formatDuration(seconds) {
   if (seconds == null) return "";
   if (seconds < 0) return `-${formatDuration(-seconds)}`;
+  if (seconds > 0 && seconds < 0.1) return `${Number((seconds * 1000).toPrecision(2))}ms`;
   if (seconds < 59.5) return `${formatNumber(seconds, seconds < 1 ? 2 : 3)}s`;
   const units = [
     ["d", 86400],

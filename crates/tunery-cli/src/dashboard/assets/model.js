@@ -39,6 +39,8 @@ export class Model {
   trials = [];
   /** The chosen metric's curves, by trial number. */
   curves = new Map();
+  /** Each `[time, value]` at which any result set a new best. */
+  records = [];
   parameters = new Map();
   /** Why the last update failed, if it did. */
   problem = null;
@@ -78,7 +80,7 @@ export class Model {
   /** The trials to draw on top of the others, each with the name of its colour. */
   get emphasized() {
     const trials = [
-      [this.best, "best"],
+      [this.best && this.selection.includes(this.best) && this.best, "best"],
       [this.byNumber.get(this.opened), "ink"],
       [this.byNumber.get(this.hovered), "ink"],
     ];
@@ -113,6 +115,7 @@ export class Model {
     this.changed();
   }
 
+  /** Without a mode, the source takes the experiment's own for the metric, or guesses one. */
   choose(objective) {
     this.#chosen = objective;
     this.hurry();
@@ -192,6 +195,7 @@ export class Model {
     this.#takeTrials(trials);
     if (curves.complete) this.curves.clear();
     for (const curve of curves.curves) this.curves.set(curve.trial, curve);
+    this.records = curves.records?.[summary.objective.mode] ?? [];
     this.#ranks = null;
     this.revision += 1;
     this.changed();

@@ -22,6 +22,9 @@ const hasClones = ({ trials }) =>
     trial.attempts.some(({ source }) => source && source.trial !== trial.number),
   );
 
+const algorithmName = (name) =>
+  /^(p?asha|pb[t2]|tpe|gp|bohb)$/.test(name) ? name.toUpperCase() : name;
+
 const TABS = [
   { name: "Curves", views: [Curves, History], columns: "3fr 2fr" },
   { name: "Coordinates", views: [Parallel, Importance], columns: "1fr 240px" },
@@ -44,7 +47,7 @@ export class ExperimentPage {
   #problem = element("p.problem", { role: "alert" });
   #loading = element("p.empty", {}, "Reading the experiment…");
   #charts = element("div.charts", { role: "tabpanel" });
-  #metric = menu("Metric", [], (metric) => this.#chooseMetric(metric));
+  #metric = menu("Metric", [], (metric) => this.model.choose({ metric }));
   #mode = menu(
     "Direction",
     [
@@ -115,11 +118,6 @@ export class ExperimentPage {
     this.model.close();
   }
 
-  #chooseMetric(metric) {
-    // Without a mode, the server takes the experiment's own for this metric, or guesses one.
-    this.model.choose({ metric });
-  }
-
   #closeTrial() {
     this.model.open(null);
     this.table.focus();
@@ -178,10 +176,14 @@ export class ExperimentPage {
     document.title = `${summary.name} · Tunery`;
     setText(this.#title, summary.name);
     rebuild(this.#status, summary.status, () => statusPill(summary.status));
-    const scheduler = summary.scheduler === "fifo" ? [] : [`${summary.scheduler} scheduler`];
+    const scheduler =
+      summary.scheduler === "fifo" ? [] : [`${algorithmName(summary.scheduler)} scheduler`];
     const reason =
       summary.status === "finished" || !summary.reason ? [] : [capitalize(summary.reason)];
-    setText(this.#about, [`${summary.searcher} search`, ...scheduler, ...reason].join(" · "));
+    setText(
+      this.#about,
+      [`${algorithmName(summary.searcher)} search`, ...scheduler, ...reason].join(" · "),
+    );
     this.#about.title = this.#about.textContent;
     this.#steering.hidden = !steerable;
     const ended = summary.status === "finished" ? "has finished" : "is not running";
@@ -213,15 +215,16 @@ export class ExperimentPage {
       tab.button.tabIndex = tab === current ? 0 : -1;
     }
     current.made ??= current.views.map((View) => new View(this.model));
-    if (this.#charts.firstChild !== current.made[0].node) {
+    const views = current.made.filter((view) => view.applies?.() ?? true);
+    if (this.#charts.firstChild !== views[0].node) {
       fill(
         this.#charts,
-        current.made.map((view) => view.node),
+        views.map((view) => view.node),
       );
-      this.#charts.style.setProperty("--columns", current.columns ?? "1fr");
+      this.#charts.style.setProperty("--columns", views.length > 1 ? current.columns : "1fr");
       this.#charts.ariaLabel = current.name;
     }
-    for (const view of current.made) view.render();
+    for (const view of views) view.render();
   }
 
   #highlight() {

@@ -14,12 +14,25 @@ function setTheme(dark) {
   dispatchEvent(new Event("themechange"));
 }
 
-setTheme(systemDark.matches);
+/** A sandboxed page, such as a report in a mail's preview, has no storage. */
+function stored(use) {
+  try {
+    return use(sessionStorage);
+  } catch {
+    return null;
+  }
+}
+
+setTheme(JSON.parse(stored((it) => it.getItem("tunery-dark"))) ?? systemDark.matches);
 systemDark.addEventListener("change", () => setTheme(systemDark.matches));
 
 export function themeButton() {
   const label = "Switch between light and dark";
-  const onclick = () => setTheme(themeName() !== "dark");
+  const onclick = () => {
+    const dark = themeName() !== "dark";
+    stored((it) => it.setItem("tunery-dark", dark));
+    setTheme(dark);
+  };
   return element("button.icon.theme", { title: label, "aria-label": label, onclick });
 }
 

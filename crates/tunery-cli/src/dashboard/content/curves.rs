@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use serde::Serialize;
+use tunery_core::ids::Time;
 use tunery_core::result::TrialResult;
 use tunery_core::state::Trial;
-use tunery_search::{Map, Objective, Value};
+use tunery_search::{Map, Mode, Objective, Value};
 
 use super::Watched;
 
@@ -13,11 +14,49 @@ use super::Watched;
 const MOST_METRICS: usize = 1000;
 const FEWEST_POINTS: usize = 8;
 const MOST_POINTS: usize = 1000;
+const MOST_RECORDS: usize = 100;
 
 #[derive(Default)]
 pub(super) struct Metrics {
     names: Vec<String>,
     ids: HashMap<String, usize>,
+    /// By id.
+    records: Vec<Records>,
+}
+
+/// When a metric reached a new low or high in any trial, and its value then.
+#[derive(Default, Serialize)]
+pub(in crate::dashboard) struct Records {
+    min: Vec<(Time, f64)>,
+    max: Vec<(Time, f64)>,
+}
+
+impl Records {
+    fn add(&mut self, at: Time, value: f64) {
+        for (mode, records) in [(Mode::Min, &mut self.min), (Mode::Max, &mut self.max)] {
+            let standing = records.last().map(|(_, value)| *value);
+            if value.is_finite() && mode.rank(Some(value), standing).is_lt() {
+                records.push((at, value));
+            }
+        }
+    }
+
+    fn thinned(&self) -> Self {
+        let thinned = |records: &[(Time, f64)]| {
+            let stride = records.len().div_ceil(MOST_RECORDS).max(1);
+            records
+                .iter()
+                .rev()
+                .step_by(stride)
+                .rev()
+                .copied()
+                .collect()
+        };
+        Self {
+            min: thinned(&self.min),
+            max: thinned(&self.max),
+        }
+    }
 }
 
 impl Metrics {
@@ -29,6 +68,7 @@ impl Metrics {
         if !self.ids.contains_key(name) && self.names.len() < MOST_METRICS {
             self.ids.insert(name.to_owned(), self.names.len());
             self.names.push(name.to_owned());
+            self.records.push(Records::default());
         }
         self.ids.get(name).copied()
     }
@@ -63,7 +103,11 @@ struct Series {
 impl History {
     pub fn push(&mut self, result: &TrialResult, objectives: &[Objective], metrics: &mut Metrics) {
         let mut expected = 0;
-        let mut add = |name: &str, value| self.add(name, value, &mut expected, metrics);
+        let mut add = |name: &str, value| {
+            if let Some(metric) = self.add(name, value, &mut expected, metrics) {
+                metrics.records[metric].add(result.at, value);
+            }
+        };
         for_each_number(&result.metrics, "", &mut add);
         // An objective may be one of Tunery's counters, such as the total time.
         for Objective { metric, .. } in objectives {
@@ -76,13 +120,18 @@ impl History {
         self.steps.push((result.iteration, result.time_total_s));
     }
 
-    /// Results mostly repeat the keys of the one before, so the `expected` series is tried first.
-    fn add(&mut self, name: &str, value: f64, expected: &mut usize, metrics: &mut Metrics) {
+    /// Gives the metric's id. Results mostly repeat the keys of the one before, so the `expected`
+    /// series is tried first.
+    fn add(
+        &mut self,
+        name: &str,
+        value: f64,
+        expected: &mut usize,
+        metrics: &mut Metrics,
+    ) -> Option<usize> {
         let next = self.series.get(*expected);
         if next.is_none_or(|series| metrics.names[series.metric] != name) {
-            let Some(metric) = metrics.id(name) else {
-                return;
-            };
+            let metric = metrics.id(name)?;
             let known = self.series.iter().position(|it| it.metric == metric);
             *expected = known.unwrap_or_else(|| {
                 self.series.push(Series {
@@ -97,6 +146,7 @@ impl History {
         series.positions.push(self.steps.len() as u32);
         series.values.push(value);
         *expected += 1;
+        Some(series.metric)
     }
 
     pub fn mark(&mut self, mark: Mark) {
@@ -204,7 +254,8 @@ pub(in crate::dashboard) struct Curve {
 pub(in crate::dashboard) struct CurveList {
     cursor: String,
     complete: bool,
-    pub curves: Vec<Curve>,
+    curves: Vec<Curve>,
+    records: Records,
 }
 
 impl Watched {
@@ -222,7 +273,12 @@ impl Watched {
         let (trials, complete) = self.changed_since(since);
         let limit = budget / self.state().trials.len().max(1);
         let curves = trials.iter().map(|trial| self.curve(trial, metric, limit));
+        let Metrics { ids, records, .. } = &self.notes.metrics;
         CurveList {
+            records: ids
+                .get(metric)
+                .map(|id| records[*id].thinned())
+                .unwrap_or_default(),
             cursor: self.cursor(),
             complete,
             curves: curves.collect(),

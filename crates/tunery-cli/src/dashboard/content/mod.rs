@@ -16,7 +16,7 @@ use tunery_core::record::{AttemptStarted, Origin, Record};
 use tunery_core::state::{ExperimentState, Trial};
 use tunery_store::{Experiment, Location, StoreError};
 
-pub(super) use curves::Curve;
+pub(super) use curves::{Curve, CurveList};
 use curves::{History, Mark, Metrics};
 pub(super) use space::{describe_space, read_config};
 pub(super) use summary::{Importances, Pareto, Summary};

@@ -115,6 +115,12 @@ export class Curves {
     this.node = card("Learning curves", tools, this.plot.node);
   }
 
+  /** Trials that report once have no curves to speak of. */
+  applies() {
+    const { trials, summary } = this.model;
+    return summary.counts.terminated === 0 || trials.some((it) => it.training_iteration > 1);
+  }
+
   #zoomTo(box) {
     const { x, y } = this.plot;
     this.#zoom = { x: box.x.map(x.valueAt), y: box.y.map(y.valueAt) };

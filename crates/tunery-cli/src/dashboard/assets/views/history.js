@@ -1,8 +1,8 @@
-// The best value over time: each trial's latest value, and the best of them so far.
+// The best value over time: the best of all results so far, and each trial's latest.
 
-import { numberScale } from "tunery/charts/scale.js";
+import { clamp, numberScale } from "tunery/charts/scale.js";
 import { Scatter } from "tunery/charts/scatter.js";
-import { card, toggle } from "tunery/dom.js";
+import { card, element, toggle } from "tunery/dom.js";
 import { metricColumn } from "tunery/model.js";
 import { color } from "tunery/theme.js";
 
@@ -16,49 +16,50 @@ export class History {
       this.#log = on;
       model.changed();
     });
-    this.node = card("Best over time", log, this.scatter.node);
+    const entry = (tone, symbol, text) =>
+      element("span", {}, element(`b.${tone}`, {}, symbol), text);
+    const legend = element(
+      "div.legend",
+      {},
+      entry("best", "━", "of any result"),
+      entry("stopped", "●", "a trial's last"),
+    );
+    this.node = card("Best over time", [legend, log], this.scatter.node);
   }
 
   render() {
     const { model, scatter } = this;
     const { metric, mode } = model.objective ?? {};
+    const { created } = model.summary;
     const scored = model.trials.filter((trial) => model.ranks.has(trial.number));
-    scored.sort((a, b) => a.reported - b.reported);
-    const records = [];
-    for (const trial of scored) {
-      const standing = model.ranks.get(records.at(-1)?.number) ?? Infinity;
-      if (model.ranks.get(trial.number) < standing) records.push(trial);
-    }
-    const since = (trial) =>
-      trial.reported == null ? undefined : trial.reported - model.summary.created;
-    const time = { key: "reported", name: "reported", of: since };
+    const since = (trial) => (trial.reported === null ? undefined : trial.reported - created);
+    const latest = scored.reduce((time, trial) => Math.max(time, since(trial)), 0);
+    const records = model.records.map(([at, value]) => [at - created, value]);
+    const time = { key: "reported", name: "seconds", of: since };
+    const x = { column: time, scale: numberScale([0, latest], { duration: true }) };
     const column = metricColumn(metric);
-    const x = { column: time, scale: numberScale([0, ...scored.map(since)], { duration: true }) };
-    const scale = numberScale(scored.map(column.of), {
-      log: this.#log,
-      robust: !this.#log && mode,
+    const values = [...scored.map(column.of), ...records.map(([, value]) => value)];
+    const y = {
+      column,
+      scale: numberScale(values, { log: this.#log, robust: !this.#log && mode }),
+    };
+    scatter.render(x, y, {
+      title: `${metric} by time since the start`,
+      empty: values.length > 0 ? "" : "No results yet",
+      colorOf: (trial) => color(trial.outcome),
+      decorate: (context) => this.#drawSteps(context, [...records, [latest, records.at(-1)?.[1]]]),
     });
-    scatter.render(
-      x,
-      { column, scale },
-      {
-        title: `${metric} by time since the start`,
-        empty: scored.length > 0 ? "" : "No results yet",
-        colorOf: (trial) => color(trial.outcome),
-        decorate: (context) => this.#drawRecords(context, records, scored.at(-1)),
-      },
-    );
   }
 
-  #drawRecords(context, records, latest) {
+  #drawSteps(context, steps) {
+    const { plot } = this.scatter;
     context.beginPath();
     let level;
-    for (const trial of records) {
-      const [x, y] = this.scatter.pointOf(trial);
+    for (const [time, value] of steps) {
+      const [x, y] = [plot.left(plot.x.place(time)), plot.top(clamp(plot.y.place(value)))];
       context.lineTo(x, level ?? y);
       context.lineTo(x, (level = y));
     }
-    context.lineTo(this.scatter.pointOf(latest)[0], level);
     Object.assign(context, { strokeStyle: color("best"), lineWidth: 2 });
     context.stroke();
   }

@@ -11,7 +11,7 @@ import { metricAxis, rankLegend } from "tunery/views/parameters.js";
 
 const MOST_AXES = 40;
 const LEAST_SPACING = 96;
-const [SIDE, TOP, BOTTOM] = [56, 26, 26];
+const [SIDE, TOP, BOTTOM] = [60, 26, 26];
 /** Below an axis, for trials in which its parameter is inactive or its metric is missing. */
 const ABSENT = 14;
 
@@ -76,6 +76,9 @@ export class Parallel {
       ...columns.map((column) => ({ column, scale: parameterScale(model, column) })),
       ...(objective ? [...others, objective] : []).map((it) => metricAxis(model, it)),
     ];
+    for (const axis of this.#axes) {
+      axis.gaps = model.trials.some((it) => Number.isNaN(axis.scale.place(axis.column.of(it))));
+    }
     const width = Math.max(this.#scroller.clientWidth, this.#axes.length * LEAST_SPACING);
     this.#surface.style.width = `${width}px`;
     Object.assign(this.#layers, { width, height: this.#surface.clientHeight });
@@ -133,7 +136,8 @@ export class Parallel {
       },
     });
     const title = scale.log ? `${column.name} (log)` : column.name;
-    const width = `${Math.min(this.#left(1) - this.#left(0), 2 * SIDE)}px`;
+    const outermost = at === 0 || at === this.#axes.length - 1;
+    const width = `${Math.min(this.#left(1) - this.#left(0), outermost ? 2 * SIDE : 3.5 * SIDE)}px`;
     const style = { left: `${this.#left(at)}px`, width };
     return element("div.axis", { style }, element("span", { title }, title), strip);
   }
@@ -159,16 +163,21 @@ export class Parallel {
 
   #drawAxis(context, at) {
     const x = Math.round(this.#left(at));
-    const last = at === this.#axes.length - 1 && at > 0;
+    const { scale, gaps } = this.#axes[at];
+    const ticks = scale.ticks(Math.max(3, this.#length / 40));
+    if (gaps) ticks.push([NaN, "none"]);
+    // Labels go outwards at both ends, if there is room.
+    const wide = ticks.some(([, text]) => context.measureText(text).width > SIDE - 10);
+    const onRight = at === 0 ? wide : at === this.#axes.length - 1 && !wide;
     context.fillStyle = color("muted");
     context.fillRect(x, TOP, 1, this.#length);
     Object.assign(context, {
-      textAlign: last ? "left" : "right",
+      textAlign: onRight ? "left" : "right",
       strokeStyle: color("card"),
       lineWidth: 3,
     });
-    for (const [place, text] of this.#axes[at].scale.ticks(Math.max(3, this.#length / 40))) {
-      const [left, top] = [x + (last ? 8 : -7), this.#top(place)];
+    for (const [place, text] of ticks) {
+      const [left, top] = [x + (onRight ? 8 : -7), this.#top(place)];
       context.fillStyle = color("ink");
       context.fillRect(x - 3, top, 7, 1);
       context.strokeText(text, left, top);

@@ -48,7 +48,7 @@ const REASON = {
   key: "reason",
   name: "reason",
   of: (it) => it.reason ?? undefined,
-  width: 340,
+  width: 200,
   words: true,
 };
 

@@ -1,0 +1,31 @@
+import subprocess
+
+import pytest
+from dashboard_rig import command_for, running, serving, until
+
+
+@pytest.fixture(scope="session")
+def storage(tmp_path_factory):
+    """A folder of finished experiments."""
+    folder = tmp_path_factory.mktemp("experiments")
+    subprocess.run(command_for("finished", folder), check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def dashboard(storage):
+    with serving(storage) as served:
+        yield served
+
+
+@pytest.fixture
+def live(tmp_path):
+    """A dashboard on a running experiment, whose driver's process is `.driver`."""
+    with (
+        serving(tmp_path) as served,
+        running(command_for("endless", tmp_path)) as driver,
+    ):
+        served.driver = driver
+        until(lambda: served.call("GET", "/endless")[1].get("results"))
+        until(lambda: served.get("/endless")["counts"]["running"] == 2)
+        yield served

@@ -1,0 +1,148 @@
+"""The experiments that the tests look at: `python THIS_FILE FUNCTION STORAGE`."""
+
+import json
+import math
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import tunery
+from dashboard_rig import MARKUP
+from tunery import tune
+from tunery.tune.schedulers import ASHAScheduler, PopulationBasedTraining
+
+
+def report_with_checkpoint(metrics, state):
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "state.json").write_text(json.dumps(state))
+        tune.report(metrics, checkpoint=tune.Checkpoint.from_directory(directory))
+
+
+def restored(default):
+    if not (checkpoint := tune.get_checkpoint()):
+        return default
+    with checkpoint.as_directory() as directory:
+        return json.loads(Path(directory, "state.json").read_text())
+
+
+def fit(name, storage, trainable, space, run_options=None, **options):
+    tune.Tuner(
+        trainable,
+        param_space=space,
+        tune_config=tune.TuneConfig(**options),
+        run_config=tune.RunConfig(
+            name=name, storage_path=storage, verbose=0, **(run_options or {})
+        ),
+    ).fit()
+
+
+def pruned(storage):
+    """Trial 0 is the best and 5 fails. One at a time, so ASHA stops all between."""
+
+    def train(config):
+        print("training with", config["offset"])
+        if config["offset"] == 5:
+            raise ValueError("five is too far")
+        for step in range(1, 9):
+            metrics = {
+                "loss": config["offset"] + 1 / step,
+                "val": {"accuracy": step / 10},
+            }
+            if step == 8:
+                report_with_checkpoint(metrics, step)
+            else:
+                tune.report(metrics)
+
+    space = {
+        "offset": tune.grid_search([0, 1, 2, 3, 4, 5]),
+        "lr": tune.loguniform(1e-5, 1e-1),
+        "epochs": 8,
+    }
+    scheduler = ASHAScheduler(max_t=100, grace_period=2, reduction_factor=2)
+    options = {"metric": "loss", "mode": "min", "max_concurrent_trials": 1}
+    fit("pruned", storage, train, space, scheduler=scheduler, **options)
+
+
+def opposed(storage):
+    """Trials 0 to 2 are the front. Each of 3 to 5 is one of them with a handicap."""
+
+    def train(config):
+        x, handicap = config["point"]
+        return {"error": x + handicap, "speed": x}
+
+    points = [(x, handicap) for handicap in (0, 10) for x in (1, 2, 3)]
+    options = {"metric": ["error", "speed"], "mode": ["min", "max"]}
+    fit("opposed", storage, train, {"point": tune.grid_search(points)}, **options)
+
+
+def population(storage):
+    def train(config):
+        score = restored(0)
+        while True:
+            score += config["rate"]
+            report_with_checkpoint({"score": score}, score)
+
+    scheduler = PopulationBasedTraining(
+        time_attr="training_iteration",
+        perturbation_interval=2,
+        hyperparam_mutations={"rate": tune.uniform(1, 10)},
+        synch=True,
+    )
+    space = {"rate": tune.grid_search([1.0, 10.0])}
+    stop = {"stop": {"training_iteration": 5}}
+    options = {"metric": "score", "mode": "max", "scheduler": scheduler}
+    fit("population", storage, train, space, stop, **options)
+
+
+def awkward(storage):
+    """Markup wherever text can go, numbers that JSON lacks, and no objective."""
+
+    def train(config):
+        print(MARKUP)
+        tune.report({MARKUP: config["value"], "constructor": 1, "note": MARKUP})
+        if config["value"] == 1:
+            raise ValueError(MARKUP)
+
+    space = {
+        "value": tune.grid_search([1, math.nan, math.inf, 1e308, 5e-324]),
+        MARKUP: tune.choice([MARKUP]),
+        "__proto__": tune.choice([2**70]),
+    }
+    fit("<b>a&b #1 100%", storage, train, space, trial_name_creator=lambda _: MARKUP)
+
+
+def finished(storage):
+    for experiment in (pruned, opposed, population, awkward):
+        experiment(storage)
+
+
+def endless(storage):
+    """Two trials that go on until they are stopped, with room for more."""
+
+    def train(config):
+        print("activation:", config["activation"](0), "shape:", repr(config["shape"]))
+        step = restored(0)
+        while True:
+            step += 1
+            report_with_checkpoint({"loss": config["lr"] + 1 / step}, step)
+            time.sleep(0.2)
+
+    space = {
+        "lr": tune.loguniform(1e-4, 1e-1),
+        "activation": tune.choice([math.sin, math.cos]),
+        "shape": tune.choice([(1, 2), (3, 4)]),
+        "model": {"layers": tune.randint(1, 5)},
+        "optimizer": tune.choice(
+            [{"name": "adam"}, {"name": "sgd", "momentum": tune.uniform(0, 1)}]
+        ),
+    }
+    keep = {"checkpoint_config": tune.CheckpointConfig(num_to_keep=2)}
+    fit(
+        "endless", storage, train, space, keep, metric="loss", mode="min", num_samples=2
+    )
+
+
+if __name__ == "__main__":
+    tunery.init(num_cpus=6)
+    globals()[sys.argv[1]](sys.argv[2])

@@ -1,0 +1,213 @@
+import shutil
+import subprocess
+from urllib.parse import quote
+
+import pytest
+from dashboard_rig import MARKUP, TUNERY, serving, until
+
+AWKWARD = "/" + quote("<b>a&b #1 100%", safe="")
+
+
+def test_a_folder_lists_its_experiments(dashboard):
+    answer = dashboard.get("")
+    assert answer["folder"]
+    assert set(answer["experiments"]) == {
+        "pruned",
+        "opposed",
+        "population",
+        "<b>a&b #1 100%",
+    }
+
+
+def test_the_summary_has_counts_and_the_best_trial(dashboard):
+    summary = dashboard.get("/pruned")
+    assert (summary["status"], summary["live"]) == ("finished", False)
+    assert (summary["counts"]["terminated"], summary["counts"]["errored"]) == (5, 1)
+    assert summary["metrics"] == ["loss", "val/accuracy"]
+    assert (summary["best"], summary["best_value"]) == (0, 1 / 8)
+    assert dashboard.get("/pruned?metric=loss&mode=max")["best"] == 4
+
+
+def test_trials_say_why_they_ended(dashboard):
+    trials = dashboard.get("/pruned/trials")["trials"]
+    assert [trial["cause"] for trial in trials] == [
+        "completed",
+        *["pruned"] * 4,
+        "failed",
+    ]
+    assert "ASHA at step 2" in trials[1]["reason"]
+    assert "five is too far" in trials[5]["reason"]
+    assert list(trials[0]["parameters"]) == ["offset", "lr"]
+
+
+def test_one_trial_has_its_config_checkpoints_error_and_output(dashboard, storage):
+    best = dashboard.get("/pruned/trials/0")
+    assert dashboard.get(f"/pruned/trials/{best['id']}") == best
+    assert best["config"]["epochs"] == 8
+    (checkpoint,) = best["checkpoints"]
+    assert (storage / "pruned" / checkpoint["path"] / "state.json").read_text() == "8"
+    assert "Traceback" in dashboard.get("/pruned/trials/5")["failure"]["details"]
+    assert dashboard.get("/pruned/trials/0/output")["text"] == "training with 0\n"
+    rest = dashboard.get("/pruned/trials/0/output?offset=9")
+    assert rest == {"text": "with 0\n", "offset": 9, "end": 16}
+
+
+def test_curves_end_where_their_trials_were_stopped(dashboard):
+    curves = dashboard.get("/pruned/curves")["curves"]
+    assert [len(curve["value"]) for curve in curves] == [8, 2, 2, 2, 2, 0]
+    assert curves[0]["value"] == [1 / step for step in curves[0]["iteration"]]
+    records = dashboard.get("/pruned/curves")["records"]
+    assert [value for _, value in records["min"]] == curves[0]["value"]
+    assert [value for _, value in records["max"]] == [1, 2, 3, 4, 5]
+    (nested,) = dashboard.get("/pruned/curves?metric=val/accuracy&trial=1")["curves"]
+    assert nested["value"] == [0.1, 0.2]
+
+
+def test_two_objectives_have_a_front(dashboard):
+    assert dashboard.get("/opposed/pareto") == {"trials": [0, 1, 2]}
+
+
+def test_a_clone_names_its_donor(dashboard):
+    weak = dashboard.get("/population/trials/0")
+    assert weak["attempts"][1]["source"]["trial"] == 1
+    (curve,) = dashboard.get("/population/curves?trial=0")["curves"]
+    first_clone = next(at for kind, at in curve["marks"] if kind == "cloned")
+    assert curve["value"][first_clone - 1] == 2
+    assert curve["value"][first_clone] > 20
+
+
+def test_awkward_values_stay_strict_json(dashboard):
+    trials = dashboard.get(f"{AWKWARD}/trials")["trials"]
+    assert [trial["metrics"][MARKUP] for trial in trials] == [
+        1,
+        "NaN",
+        "Infinity",
+        1e308,
+        5e-324,
+    ]
+    assert trials[0]["parameters"]["__proto__"] == 2**70
+    assert dashboard.get(AWKWARD)["best"] == 4
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status", "words"),
+    [
+        ("GET", "/absent", 404, "no experiment"),
+        ("GET", "/pruned/trials/99", 404, "no trial"),
+        ("GET", "/pruned?mode=best", 400, "`min` or `max`"),
+        ("GET", "/pruned/trials?status=ERROR", 400, "unknown field"),
+        ("GET", "/pruned/stop", 405, "POST"),
+        ("POST", "/pruned/stop", 409, "cannot be steered"),
+        ("POST", "/pruned/trials/0/stop", 409, "cannot be steered"),
+    ],
+)
+def test_a_refusal_says_why(dashboard, method, path, status, words):
+    given, answer = dashboard.call(method, path)
+    assert given == status
+    assert words in answer["error"]
+
+
+def test_an_update_holds_only_what_changed(live):
+    live.post("/endless/trials/0/stop")
+    until(lambda: live.get("/endless/trials/0")["status"] == "TERMINATED")
+    first = live.get("/endless/trials")
+    assert first["complete"]
+    update = f"/endless/trials?since={first['cursor']}"
+    assert [trial["number"] for trial in until(lambda: live.get(update)["trials"])] == [
+        1
+    ]
+    curves = live.get(f"/endless/curves?since={first['cursor']}")
+    assert [curve["trial"] for curve in curves["curves"]] == [1]
+    assert live.get("/endless/trials?since=another-experiment")["complete"]
+
+
+def test_trials_and_the_experiment_can_be_steered(live):
+    def status():
+        return live.get("/endless/trials/0")["status"]
+
+    assert live.get("/endless")["resources"][0] == {
+        "name": "CPU",
+        "used": 2,
+        "total": 6,
+    }
+    assert live.call("POST", "/endless/trials/0/resume")[0] == 409
+    live.post("/endless/trials/0/pause")
+    until(lambda: status() == "PAUSED")
+    live.post("/endless/trials/0/resume")
+    until(lambda: status() == "RUNNING")
+    live.post("/endless/trials/0/stop")
+    until(lambda: status() == "TERMINATED")
+    assert live.get("/endless/trials/0")["cause"] == "requested"
+    assert live.call("POST", "/endless/trials/0/stop")[0] == 409
+
+    live.post("/endless/stop")
+    live.driver.wait()
+    assert live.get("/endless")["status"] == "interrupted"
+
+
+def test_an_added_trial_gets_the_space_s_own_values(live):
+    options = dict(live.get("/endless/space")["entries"])["activation"]["options"]
+    config = {
+        "lr": 1,
+        "activation": options[1]["value"],
+        "shape": [3, 4],
+        "model/layers": 3.0,
+        "optimizer": {"name": "sgd"},
+    }
+    added = live.post("/endless/trials", {"config": config})["trial"]
+    lines = dict(live.get(f"/endless/trials/{added}")["config_lines"])
+    assert (lines["lr"], lines["model/layers"]) == ("1.0", "3")
+    assert 0 <= float(lines["optimizer/momentum"]) <= 1
+    until(lambda: live.get(f"/endless/trials/{added}")["metrics"])
+    text = live.get(f"/endless/trials/{added}/output")["text"]
+    assert text == "activation: 1.0 shape: (3, 4)\n"
+
+    for body, words in [
+        ("not json", "must be JSON"),
+        ({"lr": 0.1}, "must be JSON"),
+        ({"config": [1]}, "expected an object"),
+        ({"config": {"lrr": 0.1}}, "lrr"),
+        ({"config": {"lr": "fast"}}, "expected a number"),
+        ({"config": {"model": {"layers": 1.5}}}, "whole number"),
+        ({"config": {"shape": {"$option": 2}}}, "2 options"),
+    ]:
+        status, answer = live.call("POST", "/endless/trials", body)
+        assert status == 400
+        assert words in answer["error"]
+    assert len(live.get("/endless/trials")["trials"]) == 3
+
+
+def test_a_killed_driver_shows_as_crashed(live):
+    live.driver.kill()
+    live.driver.wait()
+    summary = live.get("/endless")
+    assert (summary["status"], summary["remaining_s"]) == ("crashed", None)
+    assert live.call("POST", "/endless/trials", {"config": {}})[0] == 409
+
+
+def test_an_experiment_that_takes_another_s_place_is_read_afresh(storage, tmp_path):
+    shutil.copytree(storage / "pruned", tmp_path / "run")
+    with serving(tmp_path / "run") as served:
+        assert served.get("") == {"experiments": ["run"], "folder": False}
+        cursor = served.get("/run")["cursor"]
+        (tmp_path / "run").rename(tmp_path / "old")
+        assert served.call("GET", "/run")[0] == 404
+        shutil.copytree(storage / "opposed", tmp_path / "run")
+        assert served.get("/run")["metrics"] == ["error", "speed"]
+        (tmp_path / "run").rename(tmp_path / "older")
+        shutil.copytree(storage / "population", tmp_path / "run")
+        update = served.get(f"/run/trials?since={cursor}")
+        assert update["complete"]
+        assert len(update["trials"]) == 2
+
+
+def test_a_wrong_path_or_a_taken_port_is_an_error(dashboard, storage, tmp_path):
+    for arguments, words in [
+        ([tmp_path / "absent"], "no experiment and no folder"),
+        ([storage, "--port", str(dashboard.port)], "--port"),
+    ]:
+        done = subprocess.run(
+            [*TUNERY, "dashboard", *arguments], capture_output=True, text=True
+        )
+        assert done.returncode != 0
+        assert words in done.stderr

@@ -1,0 +1,222 @@
+"""The page in Chromium. Every test fails on a console error or an outside request."""
+
+import re
+import shutil
+import subprocess
+from urllib.parse import quote
+
+import pytest
+from dashboard_rig import MARKUP, PATIENCE_S, TUNERY, until
+
+pytestmark = pytest.mark.full
+
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+PAINTED = """canvas => {
+    const { width, height } = canvas;
+    const { data } = canvas.getContext("2d").getImageData(0, 0, width, height);
+    return data.some((channel) => channel > 0);
+}"""
+
+
+@pytest.fixture(scope="module")
+def expect():
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=PATIENCE_S * 1000)
+    return expect
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert path, "these tests need Chromium on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page(viewport={"width": 1366, "height": 768})
+    page.set_default_timeout(PATIENCE_S * 1000)
+    errors, requests = [], []
+    page.on(
+        "console", lambda it: it.type in ("error", "warning") and errors.append(it.text)
+    )
+    page.on("pageerror", lambda error: errors.append(error.stack))
+    page.on("request", lambda request: requests.append(request.url))
+    yield page
+    own = re.split(r"[?#]", page.url)[0]
+    page.close()
+    assert errors == []
+    assert [url for url in requests if not url.startswith((own, "data:"))] == []
+
+
+def rows(page):
+    return page.get_by_role("grid").locator("tbody tr")
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def tour(page, expect):
+    """Opens every tab, waits until it has drawn trials, and returns the tabs' names."""
+    expect(rows(page).first).to_be_visible()
+    names = page.get_by_role("tab").all_inner_texts()
+    for name in names:
+        page.get_by_role("tab", name=name).click()
+        chart = page.get_by_role("tabpanel", name=name).locator("canvas.layer").first
+        until(lambda chart=chart: chart.evaluate(PAINTED))
+    return names
+
+
+def test_a_running_experiment_is_watched_and_steered(page, expect, live):
+    page.goto(f"{live.url}#endless")
+    expect(rows(page)).to_have_count(2)
+
+    button(page, "Add trial").click()
+    form = page.get_by_role("dialog")
+    form.get_by_label("lr").fill("quick")
+    button(page, "Add").click()
+    expect(form.get_by_role("alert")).to_contain_text("lr must be a number")
+    form.get_by_label("lr").fill("2e-2")
+    form.get_by_label("shape").select_option(label="(3, 4)")
+    form.get_by_label("optimizer").select_option(index=2)
+    form.get_by_label("optimizer/momentum").fill(".25")
+    button(page, "Add").click()
+    expect(rows(page)).to_have_count(3)
+    config = live.get("/endless/trials/2")["config"]
+    assert (config["lr"], config["shape"]) == (0.02, [3, 4])
+    assert config["optimizer"] == {"name": "sgd", "momentum": 0.25}
+
+    live.post("/endless/trials", {"config": {}})
+    expect(rows(page)).to_have_count(4)
+
+    page.get_by_label("Filter the trials").fill("lr=0.02")
+    expect(rows(page)).to_have_count(1)
+    rows(page).click()
+    panel = page.get_by_role("complementary", name="Trial")
+    expect(panel).to_contain_text("shape: (3, 4)")
+    for action, outcome in [
+        ("Pause", "Paused"),
+        ("Resume", "Running"),
+        ("Stop", "Stopped"),
+    ]:
+        button(panel, action).click()
+        expect(rows(page)).to_contain_text(outcome)
+
+    button(page, "Stop experiment").click()
+    button(form, "Stop").click()
+    expect(page.get_by_text("so it cannot be steered")).to_be_visible()
+    expect(button(page, "Add trial")).to_be_hidden()
+
+
+def test_every_view_draws_in_light_and_dark(page, expect, dashboard):
+    page.goto(dashboard.url)
+    page.get_by_role("link", name="opposed").click()
+    assert "Pareto front" in tour(page, expect)
+    page.get_by_role("tab", name="Pareto front").click()
+    expect(page.get_by_text("3 trials on the front")).to_be_visible()
+    button(page, "Select the front").click()
+    expect(rows(page)).to_have_count(3)
+
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(14, 17, 23)")
+    page.get_by_role("link", name="Tunery").click()
+    page.get_by_role("link", name="population").click()
+    assert tour(page, expect) == [
+        "Curves",
+        "Coordinates",
+        "Parameters",
+        "Timeline",
+        "Lineage",
+    ]
+
+
+def test_a_selection_in_one_view_shows_in_the_others(page, expect, dashboard):
+    page.goto(f"{dashboard.url}#pruned")
+    page.get_by_role("tab", name="Coordinates").click()
+    expect(page.get_by_text("lr (log)")).to_be_visible()
+    axis = page.get_by_role("button", name="Select a range of offset").bounding_box()
+    middle = axis["x"] + axis["width"] / 2
+    page.mouse.move(middle, axis["y"] + 1)
+    page.mouse.down()
+    page.mouse.move(middle, axis["y"] + axis["height"] / 2, steps=3)
+    page.mouse.up()
+    expect(page.get_by_text("3 of 6 trials")).to_be_visible()
+    button(page, "1 failed").click()
+    expect(rows(page)).to_have_count(1)
+    page.keyboard.press("Escape")
+    expect(rows(page)).to_have_count(6)
+
+    # Only the best trial's curve reaches the right half.
+    page.get_by_role("tab", name="Curves").click()
+    chart = (
+        page.get_by_role("region", name="Learning curves")
+        .locator(".u-over")
+        .bounding_box()
+    )
+    page.mouse.move(chart["x"] + chart["width"] / 2, chart["y"] + 2)
+    page.mouse.down()
+    page.mouse.move(
+        chart["x"] + chart["width"] - 9, chart["y"] + chart["height"] - 1, steps=3
+    )
+    page.mouse.up()
+    expect(rows(page)).to_have_text([re.compile("_00000")])
+
+
+def test_the_keyboard_is_enough(page, expect, dashboard):
+    page.goto(f"{dashboard.url}#pruned")
+    expect(rows(page)).to_have_count(6)
+    page.keyboard.type("/offset >= 1")
+    expect(rows(page)).to_have_count(5)
+    for key in ["Enter", "ArrowDown", "Enter"]:
+        page.keyboard.press(key)
+    panel = page.get_by_role("complementary", name="Trial")
+    expect(panel).to_contain_text("ASHA at step 2")
+    page.keyboard.press("End")
+    expect(panel).to_contain_text("Traceback")
+    page.keyboard.press("Escape")
+    expect(panel).to_be_hidden()
+
+    page.get_by_role("columnheader", name="loss").get_by_role("button").press("Enter")
+    expect(rows(page).first).to_contain_text("_00004")
+    expect(rows(page).last).to_contain_text("Failed")
+    page.keyboard.press("Escape")
+    page.keyboard.press("2")
+    for _ in range(3):
+        page.get_by_role("button", name="Select a range of offset").press("ArrowUp")
+    expect(rows(page)).to_have_text([re.compile("_00002")])
+
+
+def test_a_report_works_from_a_file_and_shows_markup_as_text(
+    page, expect, storage, tmp_path
+):
+    report = tmp_path / "report.html"
+    subprocess.run(
+        [*TUNERY, "report", storage / "<b>a&b #1 100%", "-o", report], check=True
+    )
+    page.goto(report.as_uri())
+    tour(page, expect)
+    expect(page.get_by_role("heading", level=1)).to_have_text("<b>a&b #1 100%")
+    rows(page).filter(has_text="Failed").click()
+    expect(page.locator("pre").filter(has_text=MARKUP)).to_have_count(2)
+    expect(page.locator("img")).to_have_count(0)
+    expect(button(page, "Add trial")).to_be_hidden()
+    page.get_by_label("Metric", exact=True).select_option("constructor")
+    expect(page.get_by_role("heading", name="Best constructor")).to_be_visible()
+
+
+def test_any_name_can_be_linked_to(page, expect, dashboard):
+    page.goto(f"{dashboard.url}#{quote('<b>a&b #1 100%', safe='')}")
+    expect(rows(page)).to_have_count(5)

@@ -1,0 +1,74 @@
+import json
+import subprocess
+from html.parser import HTMLParser
+
+from dashboard_rig import MARKUP, TUNERY
+from tunery import tune
+
+
+class Document(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+    def count(self, name):
+        return sum(tag == name for tag, _ in self.tags)
+
+    @property
+    def report(self):
+        return next(
+            json.loads(text) for text in self.texts if text.startswith('{"summary"')
+        )
+
+
+def results_of(path):
+    return tune.ResultGrid(tune.ExperimentAnalysis(str(path)))
+
+
+def test_a_report_is_one_file_with_the_data_inside(storage, tmp_path):
+    subprocess.run([*TUNERY, "report", storage / "pruned"], cwd=tmp_path, check=True)
+    html = (tmp_path / "pruned.html").read_text()
+    document = Document(html)
+    links = [
+        it[name] for _, it in document.tags for name in ("src", "href") if name in it
+    ]
+    assert all(link.startswith("data:") for link in links)
+    report = document.report
+    assert len(report["trials"]["trials"]) == 6
+    assert report["outputs"]["2"]["stdout"]["text"] == "training with 2\n"
+    assert report["metrics"][0]["best"] == {"min": 0, "max": 4}
+
+
+def test_a_report_of_nothing_is_an_error_and_no_file(tmp_path):
+    done = subprocess.run(
+        [*TUNERY, "report", "absent"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode != 0
+    assert "no experiment" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_text_cannot_break_out_of_a_report(storage):
+    document = Document(results_of(storage / "<b>a&b #1 100%").to_html())
+    assert document.count("img") == 0
+    assert document.report["trials"]["trials"][0]["name"] == MARKUP
+
+
+def test_a_notebook_shows_a_summary_and_curves_without_scripts(storage):
+    document = Document(results_of(storage / "pruned")._repr_html_())
+    assert any("6 trials, 1 failed" in text for text in document.texts)
+    assert (
+        sum(bool(it["points"]) for tag, it in document.tags if tag == "polyline") == 5
+    )
+    assert document.count("script") == 0
+
+    awkward = Document(results_of(storage / "<b>a&b #1 100%")._repr_html_())
+    assert awkward.count("img") == 0
+    assert MARKUP in awkward.texts
