@@ -11,9 +11,9 @@ from typing import IO, Any
 
 from tunery import _native
 from tunery._worker import describe
-from tunery._worker.packing import Packer, nameless_file
-from tunery._worker.payload import Header
-from tunery._worker.preload import safe_modules
+from tunery._worker.packing import Packer
+from tunery._worker.payload import Header, nameless_file
+from tunery._worker.preload import libraries_in_use
 
 _START_METHODS = ("fork_server", "spawn")
 
@@ -82,11 +82,11 @@ def write_payload(
     packer = Packer(file)
     pickled = packer.add(trainable, f"the trainable {name}")
     table = packer.add(objects, "the search space")
-    modules = [*sys.modules, *["multiprocessing"] * packer.has_script_names]
+    modules = libraries_in_use() + ["multiprocessing"] * packer.has_script_names
     header = Header(
         trainable=pickled,
         objects=table,
-        preload=safe_modules(modules) if preload else [],
+        preload=modules if preload else [],
         argv=list(sys.argv),
         sources=packer.sources,
         chdir_to_trial_dir=options.chdir_to_trial_dir,

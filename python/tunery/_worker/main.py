@@ -14,8 +14,8 @@ import time
 from typing import NoReturn
 
 from tunery import _native
-from tunery._worker import preload
 from tunery._worker.payload import Header, Payload
+from tunery._worker.preload import Preloader, reseed
 from tunery._worker.worker import Worker, flush_output
 
 _CHILD_GRACE_S = 2
@@ -28,21 +28,22 @@ def serve() -> NoReturn:
     server = _native.ForkServer()
     payload = Payload(server.payload)
     _prepare(payload.header)
-    preload.import_all(payload.header.preload)
-    # A collection would write to every object, and so copy the pages that forks share.
-    gc.freeze()
+    preloader = Preloader(payload.header.preload)
     flush_output()
-    session = server.serve()
+    session = server.serve(before_fork=preloader.catch_up)
     gc.enable()
-    preload.reseed()
-    _work(session, payload)
+    reseed()
+    Worker(session, payload).run()
+    preloader.note_imports()
+    _exit()
 
 
 def work() -> NoReturn:
     session, descriptor = _native.WorkerSession.inherit()
     payload = Payload(descriptor)
     _prepare(payload.header)
-    _work(session, payload)
+    Worker(session, payload).run()
+    _exit()
 
 
 def _prepare(header: Header) -> None:
@@ -55,11 +56,6 @@ def _prepare(header: Header) -> None:
     faulthandler.enable()
     # A signal to the whole job is an interruption, not an exception of the trial's.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
-def _work(session: _native.WorkerSession, payload: Payload) -> NoReturn:
-    Worker(session, payload).run()
-    _exit()
 
 
 def _exit() -> NoReturn:

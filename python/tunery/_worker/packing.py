@@ -14,6 +14,7 @@ from typing import IO, Any
 
 import cloudpickle
 
+from tunery._objects.pickler import Pickler
 from tunery._worker.payload import (
     OFFSET_BYTES,
     Header,
@@ -28,15 +29,6 @@ _BUFFER_ALIGNMENT = 64
 
 class UnpicklableError(TypeError):
     """Something that a trial needs cannot be sent to its worker."""
-
-
-def nameless_file() -> IO[bytes]:
-    """A file that goes with its last user, however that ends."""
-    if sys.platform == "linux" and hasattr(os, "memfd_create"):
-        return open(os.memfd_create("tunery-payload"), "w+b")
-    import tempfile
-
-    return tempfile.TemporaryFile()
 
 
 class Packer:
@@ -76,7 +68,7 @@ class Packer:
         return offset
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(Pickler):
     def __init__(self, stream: IO[bytes], packer: Packer, undo: ExitStack) -> None:
         super().__init__(stream, protocol=5, buffer_callback=self._stays_inline)
         self._packer = packer

@@ -10,11 +10,21 @@ import io
 import mmap
 import os
 import pickle
-from typing import Any, NamedTuple
+import sys
+from typing import IO, Any, NamedTuple
 
 from tunery._worker import script_names
 
 OFFSET_BYTES = 8
+
+
+def nameless_file() -> IO[bytes]:
+    """A file that goes with its last user, however that ends."""
+    if sys.platform == "linux" and hasattr(os, "memfd_create"):
+        return open(os.memfd_create("tunery-payload"), "w+b")
+    import tempfile
+
+    return tempfile.TemporaryFile()
 
 
 class Section(NamedTuple):

@@ -6,15 +6,19 @@ TensorFlow): one call into CUDA would spoil every worker.
 
 from __future__ import annotations
 
+import fcntl
+import gc
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from importlib import import_module
 
+from tunery._worker.payload import nameless_file
+
 _LIBRARIES = frozenset({"numpy", "scipy", "pandas", "sklearn", "torch"})
 
-# Importing these opens a display or terminal, or may reach CUDA or TensorFlow.
+# Importing these opens a display or a terminal, or may reach CUDA or another library.
 _UNSAFE = (
     "antigravity",
     "curses",
@@ -24,49 +28,91 @@ _UNSAFE = (
     "this",
     "tkinter",
     "turtle",
+    "torch.testing",
     "torch.utils.cpp_extension",
     "torch.utils.tensorboard",
-    "torch.testing",
+    "tunery.tune.integration",
+    "tunery.tune.logger.",
+    "tunery.tune.search.",
 )
 
 # Every optimizer imports it, which takes a second.
-_PRIVATE_BUT_WANTED = frozenset({"torch._dynamo"})
-
-# What trials use of Tunery, which imports its modules lazily.
-_OWN = ("tunery.tune._session", "tunery.tune._checkpoint", "tunery.tune.trainable")
+_PRIVATE_BUT_SLOW = "torch._dynamo"
 
 
-def safe_modules(names: Iterable[str]) -> list[str]:
-    return [name for name in names if _is_safe(name)]
+def libraries_in_use() -> list[str]:
+    """The modules of fork-safe libraries that this process has imported."""
+    return [name for name in list(sys.modules) if _is_safe(name, _LIBRARIES)]
 
 
-def _is_safe(name: str) -> bool:
+def _is_safe(name: str, packages: Collection[str]) -> bool:
+    if name.partition(".")[0] not in packages or name.startswith(_UNSAFE):
+        return False
+    return name == _PRIVATE_BUT_SLOW or "._" not in f".{name}"
+
+
+def _is_standard(name: str) -> bool:
+    """A user's own `code.py` is not, whatever its name."""
     package = name.partition(".")[0]
-    if package not in _LIBRARIES and package not in sys.stdlib_module_names:
-        return False
-    # A user's own `random.py` or `code.py` is not the standard library's.
     file = getattr(sys.modules.get(package), "__file__", None)
-    if package not in _LIBRARIES and file and not _is_standard(file):
-        return False
-    is_private = name.startswith("_") or "._" in name
-    return name in _PRIVATE_BUT_WANTED or not (is_private or name.startswith(_UNSAFE))
+    is_installed = not file or file.startswith(os.path.dirname(os.__file__) + os.sep)
+    return package in sys.stdlib_module_names and is_installed
 
 
-def _is_standard(file: str) -> bool:
-    return file.startswith((sys.base_prefix, sys.base_exec_prefix))
+class Preloader:
+    """Imports the driver's libraries, and later what workers turn out to import too.
+
+    A library that the driver has not imported stays out, since a trial that imports
+    one late may do so to set its environment first.
+    """
+
+    def __init__(self, modules: list[str]) -> None:
+        self._packages = {"tunery", *(name.partition(".")[0] for name in modules)}
+        self._notes, self._read_bytes = _appendable_file(), 0
+        self._known = 0
+        self._import(modules)
+
+    def note_imports(self) -> None:
+        """In a worker, at its end."""
+        if len(sys.modules) == self._known:
+            return
+        packages = {*self._packages, *sys.stdlib_module_names}
+        names = [
+            f"{name}\n"
+            for name in list(sys.modules)[self._known :]
+            if _is_safe(name, packages)
+            and (_is_standard(name) or _is_safe(name, self._packages))
+        ]
+        with suppress(OSError):
+            os.write(self._notes, "".join(names).encode())
+
+    def catch_up(self) -> None:
+        """Before each fork."""
+        notes = os.pread(self._notes, 1 << 16, self._read_bytes)
+        if whole_lines := notes[: notes.rfind(b"\n") + 1]:
+            self._read_bytes += len(whole_lines)
+            self._import(whole_lines.decode().split())
+
+    def _import(self, names: Iterable[str]) -> None:
+        # Should PyTorch look for a GPU as it is imported, this keeps it away from CUDA.
+        guard = "PYTORCH_NVML_BASED_CUDA_CHECK"
+        is_ours = guard not in os.environ
+        os.environ.setdefault(guard, "1")
+        for name in names:
+            # A worker that needs the module will meet the error itself, and report it.
+            with suppress(Exception):
+                import_module(name)
+        if is_ours:
+            del os.environ[guard]
+        self._known = len(sys.modules)
+        # A collection would write to every object, and so copy the pages that forks share.
+        gc.freeze()
 
 
-def import_all(names: Iterable[str]) -> None:
-    # Should PyTorch look for a GPU while it is imported, this keeps it away from CUDA.
-    guard = "PYTORCH_NVML_BASED_CUDA_CHECK"
-    is_ours = guard not in os.environ
-    os.environ.setdefault(guard, "1")
-    for name in (*_OWN, *names):
-        # A worker that needs the module will meet the error itself, and report it.
-        with suppress(Exception):
-            import_module(name)
-    if is_ours:
-        del os.environ[guard]
+def _appendable_file() -> int:
+    with nameless_file() as file:
+        fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
+        return os.dup(file.fileno())
 
 
 def reseed() -> None:

@@ -30,15 +30,15 @@ def define(names: dict[str, Any]) -> None:
 
 class _Carrier:
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
+        from tunery._objects.pickles import dumps
 
         # In one pickle the functions go on sharing their globals.
         with suppress(Exception):
-            return _arrive, ([cloudpickle.dumps(_defined)],)
+            return _arrive, ([dumps(_defined)],)
         pickles = []
         for name, value in _defined.items():
             with suppress(Exception):
-                pickles.append(cloudpickle.dumps({name: value}))
+                pickles.append(dumps({name: value}))
         return _arrive, (pickles,)
 
 

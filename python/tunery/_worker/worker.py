@@ -9,6 +9,7 @@ from contextlib import suppress
 import cloudpickle
 
 from tunery import _native
+from tunery._objects import ObjectTable
 from tunery._worker import current
 from tunery._worker.attempt import Attempt
 from tunery._worker.classes import ClassRunner
@@ -32,7 +33,7 @@ class Worker:
         self._pid = os.getpid()
         self._launch_dir = os.getcwd()
         self._runner: FunctionRunner | ClassRunner | None = None
-        self._objects: object = None
+        self._objects: ObjectTable | None = None
         self._has_explained_breakpoints = False
         if not self._header.debug and not os.environ.get("PYTHONBREAKPOINT"):
             sys.breakpointhook = self._explain_breakpoint

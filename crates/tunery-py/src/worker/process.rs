@@ -35,14 +35,19 @@ impl ForkServer {
     }
 
     /// Returns in each worker.
-    fn serve(&self, py: Python<'_>) -> PyResult<WorkerSession> {
+    fn serve(&self, before_fork: &Bound<'_, PyAny>) -> PyResult<WorkerSession> {
+        let py = before_fork.py();
         let server = self
             .server
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .take();
         let server = server.ok_or_else(|| PyRuntimeError::new_err("it has already served"))?;
-        let files = mirroring_environment(py, || server.serve(&mut || fork(py)))?;
+        let mut prepare_and_fork = || {
+            before_fork.call0()?;
+            fork(py)
+        };
+        let files = mirroring_environment(py, || server.serve(&mut prepare_and_fork))?;
         Ok(WorkerSession::new(tunery::worker::connect(files)?.0))
     }
 }

@@ -1,0 +1,47 @@
+"""Watches the processes that a test's own driver has started."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+
+def wait_until(condition, timeout=120):
+    deadline = time.monotonic() + timeout
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return outcome
+
+
+def _stat(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
+def is_alive(pid):
+    try:
+        return _stat(pid)[0] != "Z"
+    except OSError:
+        return False
+
+
+def parent_of(pid):
+    return int(_stat(pid)[1])
+
+
+def working_in(directory):
+    """Every live process whose working directory is in a test's own directory."""
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if (entry / "cwd").readlink().is_relative_to(directory):
+                found.append(int(entry.name))
+    return [pid for pid in found if pid != os.getpid()]
+
+
+def end_all_in(directory):
+    """Clears up after a test that has failed."""
+    for pid in working_in(directory):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
