@@ -67,7 +67,7 @@ def _own_text(value: Any) -> str:
     name = getattr(value, "__name__", None) if callable(value) else None
     if isinstance(name, str):
         return name
-    if type(value).__repr__ is object.__repr__:
+    if not any("__repr__" in vars(it) for it in type(value).__mro__[:-1]):
         return f"{type(value).__name__}()"
     text = re.sub(r"(?: at |[ @=])0x[0-9a-fA-F]{6,}", "", repr(value))
     text = text.replace(str(id(value)), "")

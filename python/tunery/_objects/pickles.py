@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import pickle
 from typing import Any, NoReturn
 
@@ -36,9 +37,11 @@ class Unloadable:
 def dumps(value: object) -> bytes:
     if isinstance(value, Unloadable) and value._pickled:
         return value._pickled
-    import cloudpickle
+    from tunery._objects.pickler import Pickler
 
-    return bytes(cloudpickle.dumps(value))
+    stream = io.BytesIO()
+    Pickler(stream).dump(value)
+    return stream.getvalue()
 
 
 def freeze(value: object) -> tuple[str, bytes]:

@@ -123,8 +123,8 @@ class ResultGrid:
     ) -> dict[str, float]:
         """Each varied parameter's share in the differences between trials' last scores.
 
-        The most important comes first, and the shares add up to 1. It is empty if there are too
-        few trials with a score to tell.
+        The most important comes first. The shares add up to 1, or are all 0 if the scores do not
+        differ. It is empty with fewer than two scores.
         """
         analysis = self._experiment_analysis
         objective = analysis._objective(metric, mode)

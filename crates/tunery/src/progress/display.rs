@@ -15,7 +15,7 @@ use super::leaders::Leaders;
 use super::output::{Allowance, Follower, Tail};
 use super::screen::{Screen, Stream, Surface};
 use super::table::{Tone, trial_label};
-use super::text::{counted, printable, printable_lines};
+use super::text::{clipped, counted, printable, printable_lines};
 use super::{Progress, summary};
 
 /// Seconds between drawings.
@@ -130,7 +130,10 @@ impl Display {
             return;
         }
         if self.event_allowance.take() {
-            let line = summary::trial_line(state, trial);
+            let mut line = summary::trial_line(state, trial);
+            if let Surface::Terminal { columns, .. } = self.surface {
+                line = clipped(&line, columns.saturating_sub(1));
+            }
             self.events.push((Stream::Output, line));
         } else {
             self.events_left_out += 1;
@@ -177,7 +180,7 @@ impl Display {
             } => (columns.saturating_sub(1), colors),
             _ => (PLAIN_WIDTH, false),
         };
-        let mut lines = Vec::new();
+        let mut lines = vec![String::new()];
         if self.events_left_out > 0 {
             let left_out = counted(self.events_left_out, "line");
             lines.push(format!("[{left_out} about single trials left out]"));

@@ -18,7 +18,7 @@ fn assignments(pairs: &[(String, &Value)], show: impl Fn(&Value) -> String) -> S
     printable(&pairs.iter().map(pair).collect::<Vec<_>>().join(", "))
 }
 
-/// `3f9a2_00007 stopped at iteration 4: loss=0.61 (stopped by ASHA ...)`
+/// `3f9a2_00007 stopped at iteration 4: loss=0.61 (by ASHA at step 4: 0.61, cutoff 0.48)`
 pub(super) fn trial_line(state: &ExperimentState, trial: &Trial) -> String {
     let mut line = format!("{} {}", trial_label(state, trial), status_word(trial));
     if let Some(result) = &trial.last_result {
@@ -28,7 +28,8 @@ pub(super) fn trial_line(state: &ExperimentState, trial: &Trial) -> String {
         line += &format!(" at iteration {}: {metrics}", result.iteration);
     }
     if let Some(ending) = trial.ending().filter(|it| !it.reason.text.is_empty()) {
-        line += &format!(" ({})", clipped(&printable(&ending.reason.text), 200));
+        let reason = ending.reason.text.trim_start_matches(status_word(trial));
+        line += &format!(" ({})", clipped(&printable(reason.trim_start()), 200));
     }
     line
 }
@@ -56,6 +57,7 @@ pub(super) fn outcome(state: &ExperimentState, now: Time) -> String {
     let exhausted = state.search_ended.as_deref().filter(|_| is_short);
     let mut line = format!("{verb} {}", duration(state.elapsed(now)));
     if let Some(reason) = Some(reason).filter(|it| !it.is_empty()).or(exhausted) {
+        let reason = reason.strip_prefix("interrupted ").unwrap_or(reason);
         line += &format!(" ({})", printable(reason));
     }
     let counts: Vec<_> = counts(state).into_iter().map(|it| it.0).collect();

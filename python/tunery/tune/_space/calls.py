@@ -21,10 +21,10 @@ def takes_config(func: Callable[..., Any]) -> bool:
         return False
     # The optional argument of `numpy.random.rand` and its kin is a size, not a config.
     owner = type(getattr(func, "__self__", None)).__module__
-    for arguments in ((), ({},)) if owner.startswith("numpy") else (({},), ()):
+    for count in (0, 1) if owner.startswith("numpy") else (1, 0):
         with contextlib.suppress(TypeError):
-            signature.bind(*arguments)
-            return bool(arguments)
+            signature.bind(*[None] * count)
+            return count == 1
     raise ValueError(
         "the function of a sample_from takes the config or no argument, "
         f"but this one takes {signature}"

@@ -17,7 +17,13 @@ from tunery.tune.search.sample import Categorical, Domain, _options, _Range
 _SCALARS = frozenset({type(None), bool, int, float})
 _CONTAINERS = (dict, list, tuple)
 # Code may refer to distributions, as a `sample_from` that returns one does.
-_CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
+_CODE = (
+    type,
+    types.ModuleType,
+    types.FunctionType,
+    types.BuiltinFunctionType,
+    types.MethodType,
+)
 _MOST_OBJECTS_SEARCHED = 20_000
 
 
@@ -76,7 +82,8 @@ def _contents(container: Any) -> Iterable[Any]:
 
 def _varies(value: Any, *, through_objects: bool = False) -> bool:
     """Whether there is a distribution in these containers or, if asked, in any attribute."""
-    waiting, seen = [value], set()
+    waiting = [value]
+    seen: set[int] = set()
     while waiting and (not through_objects or len(seen) < _MOST_OBJECTS_SEARCHED):
         item = waiting.pop()
         if type(item) in _SCALARS or type(item) is str or id(item) in seen:

@@ -90,6 +90,8 @@ class TrialTable:
 
     def number_of(self, trial: Trial | str | os.PathLike[str]) -> int:
         """Find a trial given as itself, or by its id, name or path."""
+        if isinstance(trial, Trial) and vars(trial).get("_table") is self:
+            return trial._number
         text = trial.trial_id if isinstance(trial, Trial) else os.fspath(trial)
         number = self.view.find(text.rstrip("/").rpartition("/")[2])
         if number is None:

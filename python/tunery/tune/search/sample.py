@@ -132,7 +132,7 @@ class _Range(Domain):
         """The name and arguments of the function that makes this domain."""
         sampler, step = self.get_sampler(), []
         if isinstance(sampler, Quantized):
-            sampler, step = sampler.sampler, [sampler.q]
+            step, sampler = [sampler.q], sampler.sampler
         if isinstance(sampler, Normal):
             name, arguments = "randn", [sampler.mean, sampler.sd]
         elif isinstance(sampler, Uniform | LogUniform):
