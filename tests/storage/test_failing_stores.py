@@ -1,0 +1,179 @@
+"""Stores that are slow, fail or go away."""
+
+import random
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from storage_servers import wait_until
+from storage_trials import counting, keep, pattern, tuner
+
+from tunery import tune
+
+TWO_PARTS = 9_000_000
+
+
+@contextmanager
+def running(experiment):
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(experiment.fit)
+
+
+def is_upload(request, name):
+    return request.method == "PUT" and name in request.path
+
+
+def assert_whole(result, steps, size):
+    assert result.error is None
+    assert result.metrics_dataframe["step"].tolist() == list(range(1, steps + 1))
+    with result.checkpoint.as_directory() as directory:
+        assert Path(directory, "weights").read_bytes() == pattern(size)
+
+
+def test_passing_errors_and_lost_answers_fail_nothing(proxied):
+    def once_for_each(status):
+        seen = set()
+
+        def fail(request):
+            key = request.method, request.path
+            if key not in seen and "lease" not in request.path:
+                seen.add(key)
+                return status
+
+        return fail
+
+    proxied.proxy.before, proxied.proxy.after = once_for_each(503), once_for_each(500)
+    space = {"bytes": TWO_PARTS, "steps": 2}
+    [result] = tuner(proxied.uri(), space=space, checkpoint_config=keep(1)).fit()
+    assert_whole(result, 2, TWO_PARTS)
+    assert len(proxied.checkpoints()) == 1
+
+
+def test_a_stuck_upload_holds_up_no_other_trial_and_is_not_listed(proxied):
+    released = threading.Event()
+
+    def hold_first_trial(request):
+        if is_upload(request, "00000/checkpoint_000000/weights"):
+            released.wait()
+
+    proxied.proxy.before = hold_first_trial
+    options = {"space": {"bytes": 10, "steps": 1}}
+    options["tune_options"] = {"max_concurrent_trials": 2}
+    with running(tuner(proxied.uri(), [1, 2, 3], **options)) as run:
+        try:
+            wait_until(lambda: proxied.journal().count("trial_ended") == 2)
+            stuck = tune.ExperimentAnalysis(proxied.uri("study")).trials[0]
+            assert stuck.checkpoint is None
+        finally:
+            released.set()
+    for result in run.result():
+        assert_whole(result, 1, 10)
+
+
+def test_a_driver_killed_at_random_moments_never_loses_its_last_checkpoint(
+    proxied, driver
+):
+    stream = random.Random(3)
+
+    def slowly(request):
+        if is_upload(request, "checkpoint_"):
+            time.sleep(0.05)
+
+    proxied.proxy.before = slowly
+    for _ in range(4):
+        moment = len(proxied.proxy.requests) + stream.randrange(14, 32)
+        with driver(proxied) as process:
+            wait_until(
+                lambda moment=moment, process=process: (
+                    len(proxied.proxy.requests) >= moment or process.poll() is not None
+                )
+            )
+        if "checkpoint_committed" in proxied.journal():
+            [trial] = tune.ExperimentAnalysis(proxied.uri("study")).trials
+            with trial.checkpoint.as_directory() as directory:
+                assert Path(directory, "step").exists()
+    with driver(proxied) as process:
+        assert process.wait() == 0
+    [result] = tune.ResultGrid(tune.ExperimentAnalysis(proxied.uri("study")))
+    assert result.metrics_dataframe["step"].tolist() == [1, 2, 3, 4, 5, 6]
+    assert len(proxied.checkpoints()) == 1
+
+
+def test_a_store_that_stays_down_ends_the_run_and_its_cache_is_resumed_from(proxied):
+    proxied.proxy.before = lambda request: is_upload(request, "checkpoint_") and 503
+    impatient = tune.SyncConfig(sync_timeout=1)
+    with pytest.raises(Exception, match=r"cannot write s3://.*checkpoint_.*503"):
+        tuner(proxied.uri(), space={"bytes": 10}, sync_config=impatient).fit()
+
+    proxied.proxy.before = lambda request: None
+    [result] = tune.Tuner.restore(proxied.uri("study"), counting).fit()
+    assert_whole(result, 3, 10)
+    assert result.metrics["start"] == 0
+
+
+@pytest.mark.full
+def test_a_signalled_driver_does_not_wait_for_a_store_that_is_down(
+    proxied, driver, gates
+):
+    (gates / "hold-1-2").touch()
+    with driver(proxied) as process:
+        wait_until((gates / "at-1-2").exists)
+        proxied.proxy.before = lambda request: 503
+        process.send_signal(signal.SIGTERM)
+        # Far less than the half hour for which a store is otherwise retried.
+        process.wait(timeout=120)
+
+
+@pytest.mark.full
+def test_a_real_server_may_be_down_for_longer_than_the_lease(make_store, server, gates):
+    store, minio = make_store("minio"), server("minio")
+    (gates / "hold-1-2").touch()
+    space = {"gates": str(gates), "bytes": TWO_PARTS, "steps": 4}
+    with running(tuner(store.uri(), [1, 2], space=space, checkpoint_config=keep(1))) as run:
+        try:
+            wait_until((gates / "at-1-2").exists)
+            minio.stop()
+        finally:
+            (gates / "hold-1-2").unlink()
+        try:
+            wait_until((gates / "at-1-4").exists)
+            # The length of the outage is what is tested.
+            time.sleep(35)
+        finally:
+            minio.start()
+    for result in run.result():
+        assert_whole(result, 4, TWO_PARTS)
+    assert len(store.checkpoints()) == 2
+
+
+def test_a_missing_bucket_is_an_error_that_says_so(proxied):
+    with pytest.raises(Exception, match="the bucket does not exist"):
+        tuner(f"s3://no-such-bucket/results{proxied.query}").fit()
+
+
+def test_keys_that_are_refused_are_an_error_at_once(proxied):
+    proxied.proxy.before = lambda request: 403
+    with pytest.raises(Exception, match="check the credentials"):
+        tuner(proxied.uri()).fit()
+    assert len(proxied.proxy.requests) == 1
+
+
+def test_a_writer_that_was_taken_over_in_a_bucket_stops(proxied, driver, gates):
+    (gates / "hold-1-2").touch()
+    with driver(proxied) as first:
+        wait_until(lambda: "checkpoint_committed" in proxied.journal())
+        first.send_signal(signal.SIGSTOP)
+        proxied.write("study/.tunery/lease.json", b"unreadable")
+        with driver(proxied) as second:
+            wait_until(lambda: proxied.journal().count("run_started") == 2)
+            first.send_signal(signal.SIGCONT)
+            (gates / "hold-1-2").unlink()
+            assert (first.wait(), second.wait()) == (1, 0)
+    [result] = tune.ResultGrid(tune.ExperimentAnalysis(proxied.uri("study")))
+    assert result.metrics_dataframe["step"].tolist() == [1, 2, 3, 4, 5, 6]
+    with result.checkpoint.as_directory() as directory:
+        assert Path(directory, "step").read_text() == "6"
