@@ -6,6 +6,7 @@ Most of it is in `tunery.tune`.
 from typing import TYPE_CHECKING
 
 from tunery._lazy import lazy_exports
+from tunery._not_offered import explain_imports
 
 if TYPE_CHECKING:
     from tunery._native import __version__
@@ -26,12 +27,14 @@ __all__ = [
     "shutdown",
 ]
 
+explain_imports()
+
 _RAY_CORE = "use Ray Core itself, or concurrent.futures"
 
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {**dict.fromkeys(__all__, "._runtime"), "__version__": "._native"},
-    not_offered={
+    instead={
         "put": "hand large objects to trials with tune.with_parameters",
         "get": "hand large objects to trials with tune.with_parameters",
         "remote": _RAY_CORE,

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
 
 
 def lazy_exports(
-    package: str,
-    exports: Mapping[str, str],
-    not_offered: Mapping[str, str] | None = None,
+    package: str, exports: Mapping[str, str], instead: Mapping[str, str] | None = None
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """A package's `__getattr__` and `__dir__`.
 
     `exports` maps a name to its module, relative to the package; any other name is
-    tried as a submodule. `not_offered` maps a name of Ray's to what to use instead.
+    tried as a submodule. `instead` maps a name of Ray's to what to use in its place.
     """
 
     def find(name: str) -> Any:
@@ -24,19 +24,24 @@ def lazy_exports(
             value = getattr(import_module(exports[name], package), name)
             setattr(sys.modules[package], name, value)
             return value
-        if not_offered and name in not_offered:
-            raise not_offered_error(f"{package}.{name}", not_offered[name])
-        if not name.startswith("__"):
+        if instead and name in instead:
+            # Classes are imported with `from`, which drops an AttributeError's message.
+            kind = ImportError if name[0].isupper() else AttributeError
+            raise kind(not_offered(f"{package}.{name}", instead[name]))
+        if name.isidentifier() and not name.startswith("__"):
             try:
                 return import_module(f"{package}.{name}")
             except ModuleNotFoundError as error:
                 if error.name != f"{package}.{name}":
                     raise
+            except ImportError as error:
+                if error.name == f"{package}.{name}":
+                    raise AttributeError(str(error)) from None
+                raise
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return find, lambda: sorted({*vars(sys.modules[package]), *exports})
 
 
-def not_offered_error(name: str, instead: str) -> ImportError:
-    # `from x import y` would replace the message of an AttributeError with its own.
-    return ImportError(f"Tunery does not offer {name}; {instead}")
+def not_offered(name: str, instead: str) -> str:
+    return f"Tunery does not offer {name}; {instead}"

@@ -17,6 +17,8 @@ class _Holder(Protocol):
 
 _lock = threading.RLock()
 _backend: Backend | None = None
+#: Those that `shutdown` closes, or has closed.
+_initialized: WeakSet[Backend] = WeakSet()
 #: The runners of this process, whose trials hold resources.
 holders: WeakSet[_Holder] = WeakSet()
 
@@ -53,6 +55,7 @@ def init(
             address, num_cpus, num_gpus, dict(resources or {}), ray_options
         )
         _backend = connect(backend, settings)
+        _initialized.add(_backend)
 
 
 def shutdown() -> None:
@@ -71,7 +74,11 @@ def is_initialized() -> bool:
 
 def cluster_resources() -> dict[str, float]:
     """All that trials can be given, such as `{"CPU": 8.0, "GPU": 1.0, "memory": ...}`."""
-    return current_backend().resources()
+    backend = current_backend()
+    try:
+        return backend.resources()
+    finally:
+        release(backend)
 
 
 def available_resources() -> dict[str, float]:
@@ -87,6 +94,11 @@ def available_resources() -> dict[str, float]:
 
 
 def current_backend() -> Backend:
-    """That of `init`, else the one that the environment names."""
+    """That of `init`, else the one that the environment names. `release` it after use."""
     with _lock:
         return _backend or connect(None, Settings())
+
+
+def release(backend: Backend) -> None:
+    if backend not in _initialized:
+        backend.close()

@@ -155,7 +155,7 @@ __getattr__, __dir__ = lazy_exports(
         "TuneConfig": ".tune_config",
         "Tuner": ".tuner",
     },
-    not_offered={
+    instead={
         "checkpoint_dir": "pass a Checkpoint to tune.report(metrics, checkpoint=...)",
         "get_trial_dir": "call tune.get_context().get_trial_dir()",
         "get_trial_id": "call tune.get_context().get_trial_id()",

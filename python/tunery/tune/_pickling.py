@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-import cloudpickle
+from tunery._objects.pickler import Pickler
 
 
 class References(NamedTuple):
@@ -39,7 +39,7 @@ def _referenced(name: Any) -> Any:
     return references.lookup(name) if references else None
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(Pickler):
     def reducer_override(self, obj: Any) -> Any:
         references = _references.get()
         if references and (name := references.name_of(obj)) is not None:

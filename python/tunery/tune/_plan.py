@@ -208,7 +208,6 @@ class Plan:
                     f"{name} was made with a metric or mode of its own, but the experiment has "
                     f"metric={metric!r} and mode={mode!r}; give them to only one of the two"
                 )
-        scheduler._objects = self.space.objects
         spec = self.spec["scheduler"] = scheduler._spec()
         if spec["name"] == "fifo" and is_users(scheduler):
             self.spec["scheduler"] = {"name": name}

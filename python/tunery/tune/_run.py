@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tunery.tune._hooks.dispatch import Dispatcher
     from tunery.tune._plan import Plan
 
-_DEFAULT_VERBOSITY = 2
+_DEFAULT_VERBOSITY = 1
 
 
 class Run:
@@ -31,7 +31,7 @@ class Run:
     ) -> None:
         self._plan, self._dispatcher = plan, dispatcher
         tune, run = plan.definition.tune_config, plan.definition.run_config
-        backend = _runtime.current_backend()
+        self._backend = backend = _runtime.current_backend()
         launcher = backend.make_launcher(
             plan.definition.trainable, plan.space.objects, plan.launch_options()
         )
@@ -100,6 +100,9 @@ class Run:
     def _ending_on_error(self) -> Iterator[None]:
         try:
             yield
+        except KeyboardInterrupt:
+            # The run is none the worse for it, and `Runner.close` ends it gently.
+            raise
         except BaseException as error:
             if self.results is None:
                 self.engine.abort(f"{type(error).__name__}: {error}")
@@ -115,6 +118,7 @@ class Run:
         if plan.built_in_searcher is not None:
             plan.built_in_searcher._past = self.results
         _runtime.holders.discard(self)
+        _runtime.release(self._backend)
 
     def _held_resources(self) -> dict[str, float]:
         return self.engine.held_resources()

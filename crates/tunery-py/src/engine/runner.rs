@@ -160,7 +160,9 @@ impl PyRunner {
     fn step(&self, py: Python<'_>) -> PyResult<bool> {
         let outcome = self.with(py, |runner| {
             let runner = runner.as_mut()?;
-            Some(runner.step().map(|()| runner.is_finished()))
+            // Ctrl-C may have kept the answer of the last step from its caller.
+            let stepped = if runner.is_finished() { Ok(()) } else { runner.step() };
+            Some(stepped.map(|()| runner.is_finished()))
         })?;
         outcome.map_err(|error| raise(&self.bridge, error))
     }

@@ -201,17 +201,11 @@ class Dispatcher:
         """Parts of the run that users' state may hold, and that must not be copied."""
         if isinstance(value, Trial) and vars(value).get("_table") is self.table:
             return value._number, value.trial_id
-        return (
-            "controller"
-            if value is self.controller
-            else "objects"
-            if value is self.objects
-            else None
-        )
+        return "controller" if value is self.controller else None
 
     def _lookup(self, name: Any) -> Any:
-        if isinstance(name, str):
-            return getattr(self, name)
+        if name == "controller":
+            return self.controller
         # The table cannot tell a trial's id until the journal has been replayed.
         trial = self.table[name[0]]
         trial.trial_id = name[1]

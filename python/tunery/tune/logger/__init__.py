@@ -20,7 +20,7 @@ __all__ = [
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {},
-    not_offered=dict.fromkeys(
+    instead=dict.fromkeys(
         (
             "Logger",
             "UnifiedLogger",

@@ -6,11 +6,11 @@ are for when Python does take part: in a subclass, under a wrapper, or by hand.
 
 from __future__ import annotations
 
-import secrets
+import os
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from tunery import _native
+from tunery import _native, _storage
 from tunery.tune._hooks.calls import overrides
 from tunery.tune._objectives import as_list, objectives
 from tunery.tune._space import compile_space
@@ -63,7 +63,7 @@ class BuiltInSearcher(Searcher):
                 "param_space, or call its set_search_properties"
             )
         if self._experiment_seed is None:
-            self._experiment_seed = secrets.randbits(53)
+            self._experiment_seed = int.from_bytes(os.urandom(6), "little")
         compiled = compile_space(space)
         spec = {**self._spec(), "objectives": objectives(self._metric, self._mode)}
         engine = _native.AskTell(
@@ -165,6 +165,19 @@ class BuiltInSearcher(Searcher):
     def set_state(self, state: dict[str, Any]) -> None:
         vars(self).pop("_engine", None)
         vars(self).update(state)
+
+    def restore_from_dir(self, checkpoint_dir: str) -> None:
+        """Learns from an experiment's finished trials, or reads what `save_to_dir` wrote."""
+        from tunery.tune.experiment._table import TrialTable
+
+        if not _native.experiment_exists(_storage.locate(checkpoint_dir)):
+            return super().restore_from_dir(checkpoint_dir)
+        table = TrialTable.open(checkpoint_dir)
+        tuned = [objective["metric"] for objective in table.view.objectives()]
+        self._metric = (
+            self._metric or (tuned if len(tuned) > 1 else "".join(tuned)) or None
+        )
+        self.set_state(self._learned_from(table).get_state())
 
     def _learned_from(self, table: TrialTable) -> BuiltInSearcher:
         """A copy that knows what the engine's searcher knew."""

@@ -1,5 +1,6 @@
 """Helpers that Ray Tune's users import from `tune.utils`."""
 
+from tunery._lazy import lazy_exports
 from tunery.tune.utils._dicts import (
     deep_update,
     flatten_dict,
@@ -17,3 +18,11 @@ __all__ = [
     "unflattened_lookup",
     "validate_save_restore",
 ]
+
+__getattr__, __dir__ = lazy_exports(
+    __name__,
+    {},
+    {
+        "wait_for_gpu": "a GPU is handed on only once its last trial's processes have exited"
+    },
+)
