@@ -43,7 +43,11 @@ def test_train_fills_in_the_counters():
     adder.train()
     result = adder.train()
     assert result["config"] == adder.get_config() == {"by": 2}
-    assert (result["total"], result["done"], result["trial_id"]) == (4, False, "default")
+    assert (result["total"], result["done"], result["trial_id"]) == (
+        4,
+        False,
+        "default",
+    )
     assert (result["training_iteration"], result["timesteps_total"]) == (2, 20)
     assert adder.get_state()["iteration"] == adder.iteration == 2
     assert adder.get_auto_filled_metrics()["iterations_since_restore"] == 2

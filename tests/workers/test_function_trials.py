@@ -84,6 +84,29 @@ def test_threads_report_and_a_stop_reaches_the_main_one(fit):
     assert result.error is None
 
 
+def test_a_thread_of_an_earlier_trial_cannot_report_for_a_later_one(fit):
+    kept = {}
+
+    def trainable(config):
+        from concurrent.futures import ThreadPoolExecutor
+
+        def straggle():
+            kept["go"].wait()
+            tune.report({"by": "straggler"})
+
+        if not kept:
+            kept.update(go=threading.Event(), pool=ThreadPoolExecutor(1))
+            kept.update(thread=threading.Thread(target=straggle))
+            kept["thread"].start()
+        else:
+            kept["go"].set()
+            kept["thread"].join()
+        kept["pool"].submit(tune.report, {"by": "pool"}).result()
+
+    results = fit(trainable, num_samples=2, **SERIAL_REUSE)
+    assert [history(result, "by") for result in results] == [["pool"], ["pool"]]
+
+
 def test_get_checkpoint_follows_the_latest_report(fit):
     def trainable(config):
         before = tune.get_checkpoint()

@@ -32,8 +32,9 @@ def endless(config):
 """
 
 
-def worker_in(directory):
-    wait_until((directory / "worker").exists)
+def worker_of(driver, directory):
+    wait_until(lambda: (directory / "worker").exists() or driver.poll() is not None)
+    assert driver.poll() is None, driver.stdout.read()
     assert int((directory / "grandchild").read_text()) in working_in(directory)
     return int((directory / "worker").read_text())
 
@@ -55,7 +56,7 @@ def test_nothing_is_left_after_an_early_stop(run_script, start_method, tmp_path)
 
 def test_ctrl_c_reaches_only_the_driver_and_leaves_nothing(start_script, tmp_path):
     driver = start_script(STUBBORN, "assert fit(endless).num_errors == 0")
-    worker_in(tmp_path)
+    worker_of(driver, tmp_path)
     os.killpg(driver.pid, signal.SIGINT)
     output, _ = driver.communicate(timeout=120)
     assert driver.returncode == 0, output
@@ -66,7 +67,7 @@ def test_nothing_is_left_after_the_driver_is_killed(
     start_script, start_method, tmp_path
 ):
     driver = start_script(STUBBORN, f"fit(endless, start_method={start_method!r})")
-    worker_in(tmp_path)
+    worker_of(driver, tmp_path)
     os.killpg(driver.pid, signal.SIGKILL)
     wait_until(lambda: working_in(tmp_path) == [])
 
@@ -94,7 +95,7 @@ def test_a_fork_of_the_killed_driver_keeps_no_worker_alive(start_script, tmp_pat
 
 def test_the_tree_ends_when_its_supervisor_is_killed(start_script, tmp_path):
     driver = start_script(STUBBORN, "print(fit(endless).errors[0])")
-    os.kill(parent_of(worker_in(tmp_path)), signal.SIGKILL)
+    os.kill(parent_of(worker_of(driver, tmp_path)), signal.SIGKILL)
     output, _ = driver.communicate(timeout=120)
     assert "supervised the worker was killed" in output
     assert working_in(tmp_path) == []
@@ -102,7 +103,7 @@ def test_the_tree_ends_when_its_supervisor_is_killed(start_script, tmp_path):
 
 def test_sigterm_to_the_whole_job_fails_no_trial(start_script, tmp_path):
     driver = start_script(STUBBORN, "fit(endless)")
-    worker_in(tmp_path)
+    worker_of(driver, tmp_path)
     for pid in sorted(working_in(tmp_path), reverse=True):
         os.kill(pid, signal.SIGTERM)
     driver.communicate(timeout=120)
@@ -119,7 +120,7 @@ def test_a_killed_fork_server_is_replaced(fit):
         if config["x"] == 0:
             os.kill(server, signal.SIGKILL)
             os.kill(keeper, signal.SIGKILL)
-            os._exit(0)
+            signal.pause()
         return {"server": server}
 
     results = fit(trainable, {"x": tune.grid_search([0, 1])}, max_concurrent_trials=1)

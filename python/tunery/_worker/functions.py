@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import closing
 from types import GeneratorType
 from typing import Any
+from weakref import WeakSet
 
 from tunery import _native
 from tunery._worker.attempt import Attempt
@@ -25,6 +26,7 @@ class FunctionRunner:
         self._session = session
         self._main_thread = threading.get_ident()
         self._can_interrupt = False
+        self._left_over: WeakSet[threading.Thread] = WeakSet()
         signal.signal(_END_SIGNAL, self._end_main_thread)
 
     def run(self, attempt: Attempt, config: Any) -> bool:
@@ -39,6 +41,8 @@ class FunctionRunner:
         finally:
             self._can_interrupt = False
             attempt.on_report = _refuse_late_report
+            if threading.active_count() > 1:
+                self._left_over.update(filter(_serves_one_trial, threading.enumerate()))
             # A stream that the trial put in their place may lead to its own directory.
             sys.stdout, sys.stderr = streams
         return True
@@ -63,6 +67,12 @@ class FunctionRunner:
                 self._report(_as_result(value, "yield"), None)
 
     def _report(self, metrics: Mapping[str, Any], checkpoint: str | None) -> None:
+        if self._left_over and threading.current_thread() in self._left_over:
+            self._session.warn(
+                "a thread that an earlier trial left running called tune.report(), and "
+                "was ended; with reuse_actors, join a trial's threads before it returns"
+            )
+            raise SystemExit(0)
         if self._session.report(metrics, checkpoint)[1] == "continue":
             return
         if threading.get_ident() == self._main_thread:
@@ -76,6 +86,13 @@ class FunctionRunner:
         if self._can_interrupt and self._session.is_ending():
             self._can_interrupt = False
             raise SystemExit(0)
+
+
+def _serves_one_trial(thread: threading.Thread) -> bool:
+    """The threads of a pool that the worker keeps may work for later trials too."""
+    origin = getattr(getattr(thread, "_target", None), "__module__", None)
+    is_pooled = origin in ("concurrent.futures.thread", "multiprocessing.pool")
+    return not is_pooled and thread is not threading.main_thread()
 
 
 def _refuse_late_report(metrics: Mapping[str, Any], checkpoint: str | None) -> None:

@@ -39,7 +39,9 @@ class LaunchOptions:
 
 
 def local_capacity(
-    num_cpus: float | None, num_gpus: float | None, resources: Mapping[str, float] | None
+    num_cpus: float | None,
+    num_gpus: float | None,
+    resources: Mapping[str, float] | None,
 ) -> dict[str, float]:
     return _native.local_capacity(_overrides(num_cpus, num_gpus, resources))
 
@@ -50,7 +52,9 @@ def make_launcher(
     default = "fork_server" if sys.platform == "linux" else "spawn"
     method = options.start_method or default
     if method not in _START_METHODS:
-        raise ValueError(f'start_method must be "fork_server" or "spawn", not {method!r}')
+        raise ValueError(
+            f'start_method must be "fork_server" or "spawn", not {method!r}'
+        )
     spawns = method == "spawn"
     with nameless_file() as file:
         write_payload(file, trainable, objects, options, preload=not spawns)
@@ -66,7 +70,11 @@ def make_launcher(
 
 
 def write_payload(
-    file: IO[bytes], trainable: Any, objects: object, options: LaunchOptions, preload: bool
+    file: IO[bytes],
+    trainable: Any,
+    objects: object,
+    options: LaunchOptions,
+    preload: bool,
 ) -> None:
     kind, name = describe(trainable)
     formats = options.export_formats
@@ -99,7 +107,11 @@ def write_payload(
 
 def _absolute(location: str | None) -> str | None:
     is_local = location is not None and "://" not in location
-    return os.path.abspath(os.path.expanduser(location)) if location and is_local else location
+    return (
+        os.path.abspath(os.path.expanduser(location))
+        if location and is_local
+        else location
+    )
 
 
 def _command(entry: str) -> list[str]:

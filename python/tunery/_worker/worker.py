@@ -41,7 +41,9 @@ class Worker:
     def run(self) -> None:
         last = None
         while assignment := self._session.next_assignment():
-            attempt = Attempt(self._session, assignment, self._header.initial_checkpoint)
+            attempt = Attempt(
+                self._session, assignment, self._header.initial_checkpoint
+            )
             if not self._run(attempt, last):
                 return
             last = attempt

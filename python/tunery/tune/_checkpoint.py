@@ -36,8 +36,7 @@ class Checkpoint:
 
     @property
     def filesystem(self) -> Any:
-        if self._filesystem is None:
-            self._filesystem = _storage.filesystem_of(self._location)
+        self._filesystem = _storage.filesystem_of(self._location, self._filesystem)
         return self._filesystem
 
     def get_metadata(self) -> dict[str, Any]:

@@ -20,7 +20,9 @@ def _running_trial(caller: str, outcome: str) -> current.RunningTrial | None:
     if current.trial is None:
         current.trial = _native.CommandTrial.attach()
     if current.trial is None:
-        warnings.warn(f"{caller} was called outside a trial, so {outcome}", stacklevel=3)
+        warnings.warn(
+            f"{caller} was called outside a trial, so {outcome}", stacklevel=3
+        )
     return current.trial
 
 
@@ -55,7 +57,9 @@ def report(
             trial.report(metrics, directory)
 
 
-def _merged(metrics: object, named: dict[str, Any], has_checkpoint: bool) -> dict[str, Any]:
+def _merged(
+    metrics: object, named: dict[str, Any], has_checkpoint: bool
+) -> dict[str, Any]:
     if metrics is None and (named or has_checkpoint):
         return named
     if not isinstance(metrics, Mapping):
@@ -124,4 +128,6 @@ class TuneContext:
             return None
         directory = trial.trial_dir
         experiment, name = os.path.split(directory)
-        return TrialStorage(trial.experiment_name, experiment, name, directory, directory)
+        return TrialStorage(
+            trial.experiment_name, experiment, name, directory, directory
+        )

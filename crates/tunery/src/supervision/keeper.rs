@@ -11,7 +11,7 @@ use rustix::process::{Pid, setpgid};
 use super::server::{Driver, Fork, Woken};
 use super::signals::{Held, Signals};
 use super::socket::{receive_with_files, send_with_files};
-use super::tree::{adopt_orphans, end_tree, reap};
+use super::tree::{adopt_orphans, end_tree, end_with_parent, reap};
 use super::{FILES_VARIABLE, Files, Notice, Order, Program, Task};
 use crate::wire::{Decoder, Kind, encode};
 
@@ -148,6 +148,7 @@ fn spawn(program: &Program, files: Files) -> io::Result<u32> {
 /// Turns a fork of the keeper into the process that was ordered.
 fn enter(environment: &[(String, String)], files: Files) -> io::Result<Vec<OwnedFd>> {
     setpgid(None, None)?;
+    end_with_parent();
     let [stdin, stdout, stderr] = files.stdio;
     rustix::stdio::dup2_stdin(stdin)?;
     rustix::stdio::dup2_stdout(stdout)?;

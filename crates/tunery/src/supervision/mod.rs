@@ -100,6 +100,7 @@ enum Notice {
 
 /// The extra files of a program that a keeper started. Call it once, before starting any thread.
 pub fn inherited_files() -> io::Result<Vec<OwnedFd>> {
+    tree::end_with_parent();
     let numbers = std::env::var(FILES_VARIABLE).unwrap_or_default();
     // SAFETY: no other thread runs yet.
     unsafe { std::env::remove_var(FILES_VARIABLE) };

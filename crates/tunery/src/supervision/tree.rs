@@ -19,6 +19,12 @@ pub fn adopt_orphans() {
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
 }
 
+/// For when both a keeper and its server are killed, which leaves nobody to end this process.
+pub fn end_with_parent() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
+}
+
 /// Ends and reaps everything below this process: TERM, a grace time, KILL.
 pub fn end_descendants() {
     end_tree(None, &[], |_, _| {});

@@ -2,6 +2,8 @@
 
 mod link;
 mod session;
+#[cfg(test)]
+mod tests;
 
 use std::fs::{self, File};
 use std::io;

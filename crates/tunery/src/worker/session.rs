@@ -147,17 +147,38 @@ impl<L: Link> Session<L> {
         metrics: Map,
         checkpoint: Option<&Path>,
     ) -> Result<Reply, SessionError> {
+        self.report_staged(metrics, |attempt| {
+            let stage = |source| {
+                let directory = trial_directory(&attempt.assignment);
+                stage_checkpoint(source, &directory, attempt.next_checkpoint)
+            };
+            checkpoint.map(stage).transpose()
+        })
+    }
+
+    /// Like [`Self::report`], for a checkpoint that is in [`Self::staging`] and so needs no copy.
+    pub fn report_in_place(
+        &mut self,
+        metrics: Map,
+        staging: Staging,
+    ) -> Result<Reply, SessionError> {
+        self.report_staged(metrics, |attempt| {
+            staging.finish(attempt.next_checkpoint).map(Some)
+        })
+    }
+
+    fn report_staged(
+        &mut self,
+        metrics: Map,
+        stage: impl FnOnce(&Attempt) -> Result<Option<Staged>, StoreError>,
+    ) -> Result<Reply, SessionError> {
         let attempt = current(&mut self.attempt)?;
         let (seconds, next) = (attempt.since.elapsed().as_secs_f64(), attempt.next);
         if next != Next::Continue {
             return Ok(Reply { save: false, next });
         }
         check_limits(&metrics)?;
-        let stage = |source| {
-            let directory = trial_directory(&attempt.assignment);
-            stage_checkpoint(source, &directory, attempt.next_checkpoint)
-        };
-        let checkpoint = checkpoint.map(stage).transpose()?;
+        let checkpoint = stage(attempt)?;
         let mut result = attempt.counter.count(metrics, seconds, now());
         result.checkpoint = checkpoint.map(|staged| attempt.note(staged).index);
 

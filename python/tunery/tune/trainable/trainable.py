@@ -23,7 +23,15 @@ __all__ = ["Trainable"]
 
 _Progress = tuple[int, float, int | None, int | None]
 _NO_PROGRESS: _Progress = (0, 0.0, None, None)
-_DEBUG_METRICS = ("trial_id", "date", "timestamp", "pid", "hostname", "node_ip", "config")
+_DEBUG_METRICS = (
+    "trial_id",
+    "date",
+    "timestamp",
+    "pid",
+    "hostname",
+    "node_ip",
+    "config",
+)
 
 
 class Trainable:
@@ -80,7 +88,8 @@ class Trainable:
 
     def load_checkpoint(self, checkpoint: Any) -> None:
         """Takes the dict that `save_checkpoint` returned, or else the directory."""
-        if self._implements_method("save_checkpoint"):
+        defines = self._implements_method
+        if defines("save_checkpoint") and not defines("load_checkpoint"):
             raise NotImplementedError(
                 f"{type(self).__name__} saves checkpoints, so it must define "
                 "load_checkpoint() to go on from one"
@@ -96,7 +105,9 @@ class Trainable:
     def cleanup(self) -> None:
         """Releases what `setup` acquired."""
 
-    def _export_model(self, export_formats: list[str], export_dir: str) -> dict[str, Any]:
+    def _export_model(
+        self, export_formats: list[str], export_dir: str
+    ) -> dict[str, Any]:
         """Exports the model, and returns each format's path."""
         return {}
 
@@ -119,7 +130,9 @@ class Trainable:
         if self._tune_logdir is None:
             import tempfile
 
-            self._tune_logdir = tempfile.mkdtemp(prefix=f"tunery-{type(self).__name__}-")
+            self._tune_logdir = tempfile.mkdtemp(
+                prefix=f"tunery-{type(self).__name__}-"
+            )
         return self._tune_logdir
 
     @property
@@ -167,7 +180,10 @@ class Trainable:
     ) -> dict[str, Any]:
         """The keys that Tunery adds to a result, as of `now`, a `datetime`."""
         filled = _native.describe_progress(
-            self._tune_progress, self._tune_restored, self.trial_id, now and now.timestamp()
+            self._tune_progress,
+            self._tune_restored,
+            self.trial_id,
+            now and now.timestamp(),
         )
         filled.update(time_this_iter_s=time_this_iter, config=self.config)
         if timestamp is not None:
@@ -222,7 +238,9 @@ class Trainable:
         """Loads a checkpoint. What `save` returned brings its counters back too."""
         source = checkpoint_path
         if not isinstance(source, SavedState):
-            checkpoint = source if isinstance(source, Checkpoint) else Checkpoint(source)
+            checkpoint = (
+                source if isinstance(source, Checkpoint) else Checkpoint(source)
+            )
             source = SavedState(checkpoint, {}, _NO_PROGRESS)
         self._start_from(source.progress, source.metrics or None)
         with source.checkpoint.as_directory() as directory:
@@ -249,7 +267,9 @@ class Trainable:
         self, export_formats: str | Sequence[str], export_dir: str | None = None
     ) -> dict[str, Any]:
         """Calls `_export_model`, by default for the trial's directory."""
-        formats = [export_formats] if isinstance(export_formats, str) else export_formats
+        formats = (
+            [export_formats] if isinstance(export_formats, str) else export_formats
+        )
         return self._export_model(list(formats), export_dir or self.logdir)
 
     def reset(self, new_config: dict[str, Any], storage: None = None) -> bool:
