@@ -1,6 +1,7 @@
 import itertools
 
 import pytest
+
 from tunery import tune
 
 _RUN_OPTIONS = {"verbose", "stop", "callbacks", "progress_reporter", "name"}

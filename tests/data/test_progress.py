@@ -9,6 +9,7 @@ import sys
 import termios
 
 import pytest
+
 import tunery
 from tunery import tune
 

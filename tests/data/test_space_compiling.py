@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from tunery import tune
 from tunery.tune.search import BasicVariantGenerator, sample
 

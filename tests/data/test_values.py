@@ -11,6 +11,7 @@ import threading
 
 import numpy as np
 import pytest
+
 from tunery import tune
 
 
@@ -64,6 +65,18 @@ def test_subclasses_in_a_config_keep_their_types(fit):
     for (result,) in (results, reopened(results)):
         assert result.metrics["seen"] == ascii(result.config) == ascii(expected)
     assert results.get_dataframe()["config/layers/b"].tolist() == [1]
+
+
+def test_a_dict_whose_keys_are_attributes_has_the_drawn_values_in_both(fit):
+    class Attributes(dict):
+        def __init__(self, **entries):
+            super().__init__(entries)
+            self.__dict__ = self
+
+    space = Attributes(net=Attributes(width=tune.grid_search([4, 8])))
+    results = fit(lambda config: {"width": config.net.width}, space)
+    assert [result.metrics["width"] for result in results] == [4, 8]
+    assert [result.config.net["width"] for result in results] == [4, 8]
 
 
 def test_numpy_scalars_are_plain_and_arrays_keep_their_type_and_shape(fit):

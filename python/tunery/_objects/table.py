@@ -58,8 +58,12 @@ def refill(template: Any, contents: Any) -> Any:
     container = copy.copy(template)
     container.clear()
     if isinstance(container, dict):
+        # Some dicts have each key as an attribute too, which a copy does not keep in step.
+        attributes = getattr(container, "__dict__", {})
         for key, value in contents.items():
             container[key] = value
+            if key in attributes:
+                attributes[key] = container[key]
     else:
         container.extend(contents)
     return container

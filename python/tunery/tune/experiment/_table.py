@@ -66,7 +66,7 @@ class TrialTable:
 
     @cached_property
     def filesystem(self) -> Any:
-        return self.given_filesystem or _storage.filesystem_of(self.path)
+        return _storage.filesystem_of(self.path, self.given_filesystem)
 
     def __getitem__(self, number: int) -> Trial:
         if number not in self._trials:
