@@ -56,6 +56,7 @@ impl Controller {
                 Action::Unpause(trial) => self.unpause(trial, false),
                 Action::Save(trial) => self.save_at_next_report(trial),
                 Action::Reassign(change) => self.reassign(change),
+                Action::Warn(text) => self.warn_once(text, |_| text.into()),
                 Action::Note(note) => {
                     let by = self.state.spec.scheduler.name.clone();
                     self.record(Record::SchedulerNote { by, note });

@@ -83,6 +83,8 @@ pub enum Action {
     Reassign(Reassigned),
     /// Comes back to `observe` as a `SchedulerNote`.
     Note(Value),
+    /// Tells the user, once in a run.
+    Warn(&'static str),
 }
 
 /// Carried out in order, in one transaction with what brought them about. For `on_result` that

@@ -29,6 +29,11 @@ fn deviation(values: &[f64]) -> f64 {
     (squares.sum::<f64>() / count).sqrt()
 }
 
+/// Whether the trial's next result repeats a step, whose value is counted already.
+fn is_catching_up(trial: &Trial) -> bool {
+    !trial.is_ended() && trial.position < trial.furthest
+}
+
 /// A trial's latest values, and how many it has reported.
 #[derive(Default)]
 struct Recent {
@@ -65,7 +70,9 @@ impl TrialPlateau {
     }
 
     fn plateau(&self, trial: &Trial, result: &TrialResult) -> Option<Reason> {
-        let value = result.number(&self.metric)?;
+        let value = result
+            .number(&self.metric)
+            .filter(|_| !is_catching_up(trial))?;
         let unseen = Recent::default();
         let recent = self.trials.get(&trial.id).unwrap_or(&unseen);
         // A resume asks again about the last result of a trial that has ended.
@@ -200,7 +207,8 @@ impl Stopper for ExperimentPlateau {
         trial: &Trial,
         result: &TrialResult,
     ) -> HookResult<Option<Reason>> {
-        let Some(value) = result.number(&self.metric).filter(|_| !trial.is_ended()) else {
+        let is_new = !trial.is_ended() && !is_catching_up(trial);
+        let Some(value) = result.number(&self.metric).filter(|_| is_new) else {
             return Ok(self.verdict(&self.best, self.streak));
         };
         let mut best = self.best.clone();

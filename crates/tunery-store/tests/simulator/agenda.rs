@@ -69,7 +69,9 @@ impl Agenda {
     /// What is due at the same time happens in the order that it was added.
     pub fn add(&mut self, at: Time, due: Due) {
         self.scheduled += 1;
-        let at = ((at * 1e6).ceil() as u64).max(self.microseconds);
+        // Never before `at`, or a deadline would be asked for again and again at the same time.
+        let rounded = (at * 1e6).round();
+        let at = (rounded as u64 + u64::from(rounded / 1e6 < at)).max(self.microseconds);
         self.due.insert((at, self.scheduled), due);
     }
 

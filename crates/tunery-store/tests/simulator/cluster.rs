@@ -10,9 +10,10 @@ use tunery_core::record::{Failure, WorkerHost};
 use tunery_core::resources::{Bundle, GPU};
 use tunery_core::result::ResultCounter;
 use tunery_core::spec::TrainableKind;
-use tunery_search::{Map, Value};
+use tunery_search::Map;
 
 use crate::agenda::{Agenda, Due};
+use crate::models;
 use crate::scenario::Scenario;
 use crate::storage::{Files, Storage};
 
@@ -24,6 +25,7 @@ struct Training {
     assignment: Assignment,
     counter: ResultCounter,
     credit: Credit,
+    weight: f64,
 }
 
 struct Worker {
@@ -290,6 +292,7 @@ impl<'a> Cluster<'a> {
         storage: &Storage,
         agenda: &mut Agenda,
     ) {
+        let mut weight = models::FIRST_WEIGHT;
         if let Some(restore) = &assignment.restore {
             let files = storage.checkpoints.get(&restore.checkpoint);
             let files = files.expect("a trial was to start from a deleted checkpoint");
@@ -298,6 +301,7 @@ impl<'a> Cluster<'a> {
                 "a trial was handed {files:?}"
             );
             assert_eq!(files.steps, restore.progress.iteration);
+            weight = files.weight;
         }
         let worker = self.workers.get_mut(&id).unwrap();
         assert!(worker.training.is_none() && worker.launch.resources == assignment.resources);
@@ -311,6 +315,7 @@ impl<'a> Cluster<'a> {
             assignment,
             counter: ResultCounter::new(progress),
             credit,
+            weight,
         });
         let is_reset = std::mem::replace(&mut worker.was_used, true);
         if self.trains_a_class() {
@@ -360,7 +365,7 @@ impl<'a> Cluster<'a> {
                 _ => self.finish(id, Finish::Failed(Failure::new("ValueError")), agenda),
             };
         }
-        let metrics = curve(&training.assignment.config, step, scenario.holes);
+        let metrics = (scenario.model)(&training.assignment.config, step, &mut training.weight);
         let result = training.counter.count(metrics, STEP_S, agenda.now());
         let saves = !is_class && step.is_multiple_of(scenario.checkpoint_every);
         let checkpoint = saves.then(|| training.write_checkpoint(storage));
@@ -400,6 +405,7 @@ impl Training {
             id,
             Files {
                 steps,
+                weight: self.weight,
                 local: true,
                 durable: false,
                 truncated: false,
@@ -409,19 +415,5 @@ impl Training {
             index: id.index,
             bytes: 1,
         }
-    }
-}
-
-/// Curves that cross, so that early ranks are not final ones.
-fn curve(config: &Value, step: u64, holes: bool) -> Map {
-    let x = config
-        .as_map()
-        .and_then(|map| map.get("x")?.as_f64())
-        .unwrap();
-    let loss = (x - 0.3).abs() + (1.0 - x) / step as f64;
-    match (step + (x * 100.0) as u64) % 5 {
-        0 if holes => Map::new().with("loss", f64::NAN),
-        1 if holes && step > 1 => Map::new(),
-        _ => Map::new().with("loss", loss),
     }
 }

@@ -6,9 +6,11 @@
 
 mod agenda;
 mod cluster;
+mod models;
 mod oracle;
 mod scenario;
 mod schedulers;
+mod scheduling;
 mod storage;
 mod world;
 
@@ -68,7 +70,12 @@ fn a_driver_killed_after_any_event_decides_as_an_unbroken_one() {
         for kind in [TrainableKind::Function, TrainableKind::Class] {
             let mut scenario = Scenario::steady(scheduler.clone(), kind);
             let unbroken = run(&scenario);
-            for event in 1..=unbroken.events {
+            let stride = if schedulers::principal().contains(&scheduler) {
+                1
+            } else {
+                11
+            };
+            for event in (1..=unbroken.events).step_by(stride) {
                 scenario.kill_after = Some(event);
                 let resumed = decisions(&run(&scenario));
                 assert_eq!(

@@ -8,6 +8,7 @@ use tunery_core::spec::{ExperimentSpec, SchedulerSpec, StopperSpec, Timeouts, Tr
 use tunery_search::random::stream;
 use tunery_search::{Map, Mode, Objective, Space};
 
+use crate::models::{self, Model};
 use crate::schedulers;
 
 /// How likely each fault is, at each chance that it has.
@@ -45,14 +46,13 @@ pub struct Scenario {
     pub checkpoint_every: u64,
     /// Whether a trial's CPUs depend on its config.
     pub uneven_resources: bool,
-    /// Whether some results are NaN or lack the metric.
-    pub holes: bool,
+    pub model: Model,
     pub faults: Faults,
     /// The driver is killed once, after this many events.
     pub kill_after: Option<u64>,
 }
 
-fn capacity(nodes: u32, cpus: u64, gpus: u64) -> Capacity {
+pub fn capacity(nodes: u32, cpus: u64, gpus: u64) -> Capacity {
     let resources = Bundle::default()
         .with(CPU, Amount::whole(cpus))
         .with(GPU, Amount::whole(gpus));
@@ -104,7 +104,7 @@ impl Scenario {
             steps,
             checkpoint_every: 1,
             uneven_resources: false,
-            holes: false,
+            model: models::crossing,
             faults: Faults {
                 store_delay: 0.002,
                 ..Faults::default()
@@ -126,13 +126,24 @@ impl Scenario {
         this.remote = dice.random_bool(0.4);
         this.checkpoint_every = one_of!(0, 1, 1, 1, 2);
         this.uneven_resources = dice.random_bool(0.2);
-        this.holes = dice.random_bool(0.2);
+        if dice.random_bool(0.2) {
+            this.model = models::with_holes;
+        }
 
         let spec = &mut this.spec;
         spec.seed = Some(seed);
         spec.num_samples = Some(dice.random_range(1..=8));
         spec.max_concurrent_trials = one_of!(None, None, Some(1), Some(2));
         spec.time_budget_s = dice.random_bool(0.1).then(|| dice.random_range(0.05..1.0));
+        if spec.time_budget_s.is_some() && dice.random_bool(0.5) {
+            spec.num_samples = None;
+        }
+        if dice.random_bool(0.15) {
+            // It says "not now" until a trial ends, paused ones included.
+            spec.searcher
+                .options
+                .insert("max_concurrent", dice.random_range(1..=3));
+        }
         spec.reuse_workers = dice.random_bool(0.5);
         // Every node may be down for a while.
         spec.queue_trials = true;

@@ -1,5 +1,6 @@
 //! The schedulers that the simulator runs, each with options that suit nine steps.
 
+use serde_json::json;
 use tunery_core::spec::SchedulerSpec;
 use tunery_search::{Map, Mode, Objective};
 
@@ -12,66 +13,83 @@ pub fn named(name: &str, options: serde_json::Value) -> SchedulerSpec {
     }
 }
 
-pub fn all() -> Vec<SchedulerSpec> {
-    use serde_json::json;
-    let step = "training_iteration";
-    let pbt = |synch: bool| {
-        json!({
-            "time_attr": step, "perturbation_interval": 3, "quantile_fraction": 0.5,
-            "hyperparam_mutations": {"x": {"uniform": [0, 1]}, "net": {"width": [8, 16, 32]}},
-            "require_attrs": false, "synch": synch,
-        })
-    };
-    let pb2 = |synch: bool| {
-        json!({
-            "time_attr": step, "perturbation_interval": 4, "hyperparam_bounds": {"x": [0, 1]},
-            "require_attrs": false, "synch": synch,
-        })
-    };
-    let median = |hard_stop: bool| {
-        json!({
-            "time_attr": step, "grace_period": 2, "min_samples_required": 2, "min_time_slice": 3,
-            "hard_stop": hard_stop,
-        })
-    };
-    let two_objectives = |mut spec: SchedulerSpec| {
-        let objective = |metric: &str, mode| Objective {
-            metric: metric.into(),
-            mode,
-        };
-        spec.objectives = vec![objective("loss", Mode::Min), objective(step, Mode::Max)];
-        spec
-    };
-    let stopping = named("asha", json!({"max_t": 8, "reduction_factor": 2}));
-    let promoting = named(
+const STEP: &str = "training_iteration";
+
+pub fn pbt(interval: u64, synch: bool) -> SchedulerSpec {
+    let options = json!({
+        "time_attr": STEP, "perturbation_interval": interval, "quantile_fraction": 0.5,
+        "hyperparam_mutations": {"x": {"uniform": [0, 1]}, "net": {"width": [8, 16, 32]}},
+        "require_attrs": false, "synch": synch,
+    });
+    named("pbt", options)
+}
+
+fn pb2(synch: bool) -> SchedulerSpec {
+    let options = json!({
+        "time_attr": STEP, "perturbation_interval": 4, "hyperparam_bounds": {"x": [0, 1]},
+        "require_attrs": false, "synch": synch,
+    });
+    named("pb2", options)
+}
+
+fn median(hard_stop: bool) -> SchedulerSpec {
+    let options = json!({
+        "time_attr": STEP, "grace_period": 2, "min_samples_required": 2, "min_time_slice": 3,
+        "hard_stop": hard_stop,
+    });
+    named("median", options)
+}
+
+fn asha(promote: bool) -> SchedulerSpec {
+    named(
         "asha",
-        json!({"max_t": 8, "reduction_factor": 2, "promote": true}),
-    );
-    let hyperband = json!({"name": "hyperband", "options": {"max_t": 4, "reduction_factor": 2}});
+        json!({"max_t": 8, "reduction_factor": 2, "promote": promote}),
+    )
+}
+
+fn with_two_objectives(mut spec: SchedulerSpec) -> SchedulerSpec {
+    let objective = |metric: &str, mode| Objective {
+        metric: metric.into(),
+        mode,
+    };
+    spec.objectives = vec![objective("loss", Mode::Min), objective(STEP, Mode::Max)];
+    spec
+}
+
+/// One of each way to keep state. These are killed after every event, and the others after some.
+pub fn principal() -> Vec<SchedulerSpec> {
     vec![
+        asha(false),
+        asha(true),
+        named("hb_bohb", json!({"max_t": 9})),
+        pbt(3, false),
+        pbt(3, true),
+    ]
+}
+
+pub fn all() -> Vec<SchedulerSpec> {
+    let brackets = json!({
+        "max_t": 4, "reduction_factor": 2, "brackets": 3, "promote": true,
+        "stop_last_trials": false,
+    });
+    let hyperband = json!({"name": "hyperband", "options": {"max_t": 4, "reduction_factor": 2}});
+    let variants = vec![
         named("fifo", json!({})),
-        stopping.clone(),
-        two_objectives(stopping),
-        promoting.clone(),
-        two_objectives(promoting),
-        named(
-            "asha",
-            json!({"max_t": 4, "reduction_factor": 2, "brackets": 3, "promote": true, "stop_last_trials": false}),
-        ),
+        with_two_objectives(asha(false)),
+        with_two_objectives(asha(true)),
+        named("asha", brackets),
         named("pasha", json!({"max_t": 8, "reduction_factor": 2})),
         named("hyperband", json!({"max_t": 7})),
-        named("hb_bohb", json!({"max_t": 9})),
         named("hb_bohb", json!({"max_t": 3, "stop_last_trials": false})),
-        named("median", median(true)),
-        named("median", median(false)),
-        named("pbt", pbt(false)),
-        named("pbt", pbt(true)),
-        named("pb2", pb2(false)),
-        named("pb2", pb2(true)),
+        median(true),
+        median(false),
+        pb2(false),
+        pb2(true),
         named("resource_changing", json!({})),
         named(
             "resource_changing",
             json!({"base": hyperband, "allocate": "top"}),
         ),
-    ]
+    ];
+    [principal(), variants].concat()
 }

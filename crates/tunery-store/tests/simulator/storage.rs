@@ -19,6 +19,7 @@ const FSYNC_GROUP_S: f64 = 0.03;
 pub struct Files {
     /// The step that the model in them has reached.
     pub steps: u64,
+    pub weight: f64,
     pub local: bool,
     pub durable: bool,
     pub truncated: bool,

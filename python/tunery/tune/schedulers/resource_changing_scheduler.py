@@ -168,7 +168,11 @@ class ResourceChangingScheduler(TrialScheduler):
             options.update(function._options(), allocate="top" if top_by else "even")
         else:
             options["allocate"] = "none" if function is None else "function"
-        return {"name": _NAME, "options": options, "objectives": [top_by] if top_by else []}
+        return {
+            "name": _NAME,
+            "options": options,
+            "objectives": [top_by] if top_by else [],
+        }
 
     def _allocate(
         self,

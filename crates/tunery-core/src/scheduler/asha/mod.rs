@@ -46,6 +46,13 @@ pub(super) fn pasha(options: &mut Options, objectives: &[Objective]) -> Built {
     Ok(Box::new(Promoting::new(ladder, Some(ceiling))))
 }
 
+/// Reads `max_t`, for HyperBand too.
+pub(super) fn max_t(options: &mut Options, default: f64) -> Result<f64, OptionError> {
+    let sound = |time: f64| time > 0.0 && time.is_finite();
+    let time = options.number_where("max_t", "a finite number above 0", sound)?;
+    Ok(time.unwrap_or(default))
+}
+
 /// Reads `reduction_factor`, for HyperBand too.
 pub(super) fn reduction_factor(options: &mut Options, default: f64) -> Result<f64, OptionError> {
     let sound = |factor: f64| factor > 1.0 && factor.is_finite();
@@ -72,7 +79,7 @@ impl Ladder {
         brackets: u64,
         stop_last_trials: bool,
     ) -> Result<Self, OptionError> {
-        let max_t = options.positive("max_t")?.unwrap_or(100.0);
+        let max_t = max_t(options, 100.0)?;
         let grace_period = options.positive("grace_period")?.unwrap_or(1.0);
         let reduction_factor = reduction_factor(options, 4.0)?;
         if grace_period > max_t {

@@ -45,6 +45,8 @@ pub(super) struct Ceiling {
     /// The highest rung that trials are promoted to.
     top: usize,
     epsilon: Option<f64>,
+    /// The latest estimate of epsilon. It holds until a new top rung has one of its own.
+    noise: f64,
     /// Times and losses of the trials that have not ended.
     curves: HashMap<TrialId, Vec<(f64, f64)>>,
     contenders: VecDeque<Contender>,
@@ -56,6 +58,7 @@ impl Ceiling {
             rung_times,
             top: 1,
             epsilon,
+            noise: 0.0,
             curves: HashMap::new(),
             contenders: VecDeque::new(),
         }
@@ -86,6 +89,7 @@ impl Ceiling {
             self.contenders.pop_front();
         }
         self.contenders.push_back(contender);
+        self.noise = self.estimate_noise().unwrap_or(self.noise);
         if !self.is_stable() {
             self.top += 1;
             self.contenders.clear();
@@ -109,7 +113,7 @@ impl Ceiling {
 
     /// Whether each place at the top rung is held by a trial that tied for it at the rung below.
     fn is_stable(&self) -> bool {
-        let epsilon = self.epsilon.unwrap_or_else(|| self.noise());
+        let epsilon = self.epsilon.unwrap_or(self.noise);
         let mut by_top: Vec<&Contender> = self.contenders.iter().collect();
         by_top.sort_by(|a, b| {
             a.top()
@@ -122,7 +126,7 @@ impl Ceiling {
         places.all(|(holder, loss)| (holder.below - loss).abs() <= epsilon)
     }
 
-    fn noise(&self) -> f64 {
+    fn estimate_noise(&self) -> Option<f64> {
         let mut distances = Vec::new();
         for (position, first) in self.contenders.iter().enumerate() {
             let others = self.contenders.iter().skip(position + 1);
@@ -130,11 +134,8 @@ impl Ceiling {
             distances.extend(tangled.map(|other| (first.top() - other.top()).abs()));
         }
         distances.sort_by(f64::total_cmp);
-        let Some(last) = distances.len().checked_sub(1) else {
-            return 0.0;
-        };
-        let position = last as f64 * NOISE_QUANTILE;
+        let position = distances.len().checked_sub(1)? as f64 * NOISE_QUANTILE;
         let (low, high) = (position as usize, position.ceil() as usize);
-        between(distances[low], distances[high], position.fract())
+        Some(between(distances[low], distances[high], position.fract()))
     }
 }

@@ -13,7 +13,7 @@ use tunery_search::options::{OptionError, Options};
 use tunery_search::{Map, Objective, Value};
 
 use self::shape::Shape;
-use super::asha::reduction_factor;
+use super::asha::{max_t, reduction_factor};
 use super::measure::{Measure, Ranked};
 use super::phase::{Phase, moved_trial, new_result};
 use super::{Action, Actions, Decision, Fidelity, Scheduler, View};
@@ -70,7 +70,7 @@ impl HyperBand {
         order: Order,
     ) -> Result<Self, OptionError> {
         let measure = Measure::read(options, TRAINING_ITERATION, objectives)?.single(options)?;
-        let max_t = options.positive("max_t")?.unwrap_or(81.0);
+        let max_t = max_t(options, 81.0)?;
         let reduction_factor = reduction_factor(options, 3.0)?;
         if shape::bracket_count(max_t, reduction_factor) > shape::MOST_BRACKETS {
             return Err(options.refuse(format!(

@@ -63,6 +63,8 @@ pub(super) struct Median {
     reach: Reach,
     /// Trials that wait for others to be compared with, by their time.
     waiting: BTreeSet<Ranked>,
+    /// Trials that an earlier run's scheduler left paused.
+    strays: BTreeSet<TrialId>,
 }
 
 impl Median {
@@ -76,6 +78,7 @@ impl Median {
             curves: Vec::new(),
             reach: Reach::default(),
             waiting: BTreeSet::new(),
+            strays: BTreeSet::new(),
         })
     }
 
@@ -136,11 +139,13 @@ impl Scheduler for Median {
         if let Some(trial) = moved_trial(record) {
             let curve = &mut self.curves[trial.0 as usize];
             self.waiting.remove(&Ranked(curve.time, trial));
+            self.strays.remove(&trial);
             match Phase::of(state.trial(trial)) {
                 Phase::Yielded if !curve.spared => {
                     curve.yielded = curve.time;
                     self.waiting.insert(Ranked(curve.time, trial));
                 }
+                Phase::Held => drop(self.strays.insert(trial)),
                 Phase::Gone => curve.sums.shrink_to_fit(),
                 _ => {}
             }
@@ -180,19 +185,21 @@ impl Scheduler for Median {
         }))
     }
 
-    fn review(&mut self, view: View, actions: &mut Actions) -> HookResult {
-        if self.waiting.is_empty() {
-            view.release_strays(actions);
-        }
+    fn review(&mut self, _: View, actions: &mut Actions) -> HookResult {
+        actions
+            .0
+            .extend(self.strays.iter().copied().map(Action::Unpause));
         Ok(())
     }
 
     /// A waiting trial goes on once it can be judged, or an endless search would starve it.
     fn choose(&mut self, view: View, _: &mut Actions) -> HookResult<Choice> {
         let can_be_judged = |Ranked(time, trial)| self.median(trial, time.next_up()).is_some();
-        let first = self.waiting.first().copied().filter(|entry| {
-            !view.has_queue && (!view.more_trials || can_be_judged(*entry))
-        });
+        let first = self
+            .waiting
+            .first()
+            .copied()
+            .filter(|entry| !view.has_queue && (!view.more_trials || can_be_judged(*entry)));
         Ok(first.map_or(Choice::Next, |entry| Choice::Run(entry.1)))
     }
 

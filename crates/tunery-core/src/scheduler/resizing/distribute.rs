@@ -104,7 +104,11 @@ impl Distribute {
             resources.bundles.extend(added);
         } else {
             for (name, Amount(amount)) in step.iter() {
-                let grown = resources.bundles[0].get(name).0 + amount * steps;
+                let mut grown = resources.bundles[0].get(name).0 + amount * steps;
+                // Beyond one, GPUs come whole.
+                if name == GPU && grown > Amount::ONE.0 {
+                    grown -= grown % Amount::ONE.0;
+                }
                 resources.bundles[0].set(name, Amount(grown));
             }
         }
