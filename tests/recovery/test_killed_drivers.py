@@ -6,7 +6,9 @@ import os
 import random
 import shutil
 import signal
+import subprocess
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from drivers import (
@@ -143,3 +145,39 @@ def test_a_truncated_checkpoint_gives_way_to_the_last_sound_one(tmp_path, study,
     assert histories(restored.fit()) == {1: [1, 2, 3, 4, 5, 6]}
     assert [step for _, step in computed_steps(tmp_path)] == [1, 2, 3, 4, 4, 5, 6]
     assert "checkpoint_000003 is damaged" in "".join(capfd.readouterr())
+
+
+@pytest.mark.full
+@KINDS
+def test_a_disk_too_full_for_a_checkpoint_ends_the_run_and_not_the_trial(
+    tmp_path, kind
+):
+    def save(directory):
+        Path(directory, "weights").write_bytes(bytes(2 << 20))
+
+    def heavy_function(config):
+        with TemporaryDirectory() as directory:
+            save(directory)
+            tune.report({"ok": 1}, checkpoint=tune.Checkpoint.from_directory(directory))
+
+    class HeavyClass(tune.Trainable):
+        def step(self):
+            return {"ok": 1, "done": True}
+
+        def save_checkpoint(self, directory):
+            save(directory)
+
+    trainable = heavy_function if kind == "function" else HeavyClass
+    subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=1m", "small", tmp_path], check=True
+    )
+    try:
+        run_config = tune.RunConfig(name="study", storage_path=str(tmp_path))
+        with pytest.raises(tune.TuneError, match="disk is full"):
+            tune.Tuner(trainable, run_config=run_config).fit()
+        subprocess.run(["mount", "-o", "remount,size=16m", tmp_path], check=True)
+        (result,) = tune.Tuner.restore(tmp_path / "study", trainable).fit()
+        assert result.error is None
+        assert Path(result.checkpoint.path, "weights").stat().st_size == 2 << 20
+    finally:
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)

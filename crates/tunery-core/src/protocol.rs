@@ -103,7 +103,7 @@ pub enum FromWorker {
         attempt: AttemptId,
         checkpoint: Option<Staged>,
     },
-    /// The attempt's last message. After `Failed` or `ResetRefused` a worker is never reused.
+    /// The attempt's last message. Only after `Completed` or `Obeyed` is a worker reused.
     Finished { attempt: AttemptId, finish: Finish },
 }
 
@@ -128,6 +128,8 @@ pub enum Finish {
     Failed(Failure),
     /// `reset_config` returned false, so the trial needs a fresh worker.
     ResetRefused,
+    /// It failed because its checkpoint found no room. That ends the run, not the trial.
+    DiskFull(Failure),
 }
 
 /// How a worker ended. It is reported after the worker's last message, once its process tree is

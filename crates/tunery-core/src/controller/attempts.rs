@@ -219,6 +219,16 @@ impl Controller {
                 _ => AttemptEnd::Stopped,
             },
             (Finish::Failed(failure), None) => self.failed_end(failure),
+            (Finish::DiskFull(failure), None) => {
+                let reason = format!(
+                    "the disk is full, so trial {} could not store a checkpoint ({}); make room \
+                     and resume the experiment",
+                    self.state.label(attempt.trial),
+                    failure.summary
+                );
+                self.fail(Problem::Failed(reason.clone()));
+                AttemptEnd::Interrupted { reason }
+            }
             (Finish::ResetRefused, None) => self.refused_reset(attempt.trial, "returned False"),
         };
         let stays = is_sound && self.state.spec.reuse_workers;

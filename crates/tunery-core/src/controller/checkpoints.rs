@@ -198,14 +198,18 @@ impl Controller {
     }
 
     fn on_damage(&mut self, checkpoint: CheckpointId, Damage(problem): Damage) {
-        if self.state.checkpoint(checkpoint).is_none() {
+        let Some(committed) = self.state.checkpoint(checkpoint).map(|it| it.committed) else {
             return;
-        }
+        };
         self.warn(format!(
             "the checkpoint {} is damaged ({problem}); trials go on from the newest sound one \
              before it, or from the start if there is none",
             self.state.checkpoint_path(checkpoint)
         ));
+        // What was once committed may hold a user's edits, or be worth salvaging.
+        if !committed && !self.checkpoints.committing.contains(&checkpoint) {
+            return self.drop_checkpoint(checkpoint);
+        }
         self.forget_checkpoint(checkpoint);
         self.record(Record::CheckpointDamaged {
             checkpoint,

@@ -9,6 +9,7 @@ use std::time::{Instant, SystemTime};
 use tunery_core::credit::Credit;
 use tunery_core::ids::{CheckpointId, Time};
 use tunery_core::protocol::{Assignment, Finish, FromWorker, Staged, Then, ToWorker};
+use tunery_core::record::Failure;
 use tunery_core::result::{Progress, ResultCounter};
 use tunery_search::Map;
 use tunery_search::value::MAX_DEPTH;
@@ -61,11 +62,25 @@ struct Attempt {
     /// When the work on the next result began.
     since: Instant,
     next: Next,
+    /// Whether its latest checkpoint was begun and not finished.
+    is_storing: bool,
 }
 
 impl Attempt {
+    fn ran_out_of_room(&self, failure: &Failure) -> bool {
+        // Every language passes the system's own words on.
+        let causes = [
+            "No space left on device",
+            "quota exceeded",
+            "File too large",
+        ];
+        let names = |text: &str| causes.iter().any(|cause| text.contains(cause));
+        self.is_storing && (names(&failure.summary) || names(&failure.details))
+    }
+
     fn note(&mut self, staged: Staged) -> Staged {
         self.next_checkpoint = staged.index + 1;
+        self.is_storing = false;
         staged
     }
 }
@@ -102,6 +117,7 @@ impl<L: Link> Session<L> {
             next_checkpoint: assignment.next_checkpoint,
             since: Instant::now(),
             next: Next::Continue,
+            is_storing: false,
         });
         Some(assignment)
     }
@@ -178,7 +194,7 @@ impl<L: Link> Session<L> {
             return Ok(Reply { save: false, next });
         }
         check_limits(&metrics)?;
-        let checkpoint = stage(attempt)?;
+        let checkpoint = stage(attempt).inspect_err(|_| attempt.is_storing = true)?;
         let mut result = attempt.counter.count(metrics, seconds, now());
         result.checkpoint = checkpoint.map(|staged| attempt.note(staged).index);
 
@@ -212,6 +228,7 @@ impl<L: Link> Session<L> {
     /// A directory for a class trainable to save into.
     pub fn staging(&mut self) -> Result<Staging, SessionError> {
         let attempt = current(&mut self.attempt)?;
+        attempt.is_storing = true;
         Ok(Staging::new(&trial_directory(&attempt.assignment))?)
     }
 
@@ -230,11 +247,13 @@ impl<L: Link> Session<L> {
 
     /// Ends the attempt. One that was told to end and then `Completed` has obeyed.
     pub fn finish(&mut self, finish: Finish) -> Result<(), SessionError> {
+        let ours = current(&mut self.attempt)?;
         let finish = match finish {
-            Finish::Completed if self.is_ending() => Finish::Obeyed,
+            Finish::Completed if ours.next != Next::Continue => Finish::Obeyed,
+            Finish::Failed(failure) if ours.ran_out_of_room(&failure) => Finish::DiskFull(failure),
             finish => finish,
         };
-        let attempt = current(&mut self.attempt)?.assignment.attempt;
+        let attempt = ours.assignment.attempt;
         self.attempt = None;
         Ok(self.link.send(FromWorker::Finished { attempt, finish })?)
     }
