@@ -32,8 +32,8 @@ pub use ending::{describe_status, file_tail, output_tail, worker_exit};
 pub use server::{Fork, Server, fork};
 pub(crate) use socket::{SEND_FLAGS, socket_pair};
 pub use supervisor::{Process, StartError, Supervisor};
+pub use tree::adopt_orphans;
 pub(crate) use tree::{GRACE, end_tree, reap};
-pub use tree::{adopt_orphans, end_descendants};
 
 /// Tells a started program the numbers of its extra files.
 const FILES_VARIABLE: &str = "TUNERY_FILES";

@@ -25,11 +25,6 @@ pub fn end_with_parent() {
     let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
 }
 
-/// Ends and reaps everything below this process: TERM, a grace time, KILL.
-pub fn end_descendants() {
-    end_tree(None, &[], |_, _| {});
-}
-
 /// Reaps the children that have exited, and says whether any remain.
 pub fn reap(mut exited: impl FnMut(Pid, ExitStatus)) -> bool {
     loop {
@@ -41,8 +36,8 @@ pub fn reap(mut exited: impl FnMut(Pid, ExitStatus)) -> bool {
     }
 }
 
-/// Ends all descendants but the `spared` children and theirs. `group` stands in for them where
-/// they cannot be listed.
+/// Ends and reaps all descendants but the `spared` children and theirs: TERM, a grace time, KILL.
+/// `group` stands in for them where they cannot be listed.
 pub fn end_tree(group: Option<Pid>, spared: &[Pid], mut exited: impl FnMut(Pid, ExitStatus)) {
     let start = Instant::now();
     let mut told = Vec::new();

@@ -15,7 +15,6 @@ use tunery_core::protocol::Assignment;
 pub use link::{Disconnected, Link, MemoryLink, SocketLink};
 pub use session::{MAX_RESULT_BYTES, Next, Reply, Session, SessionError, now};
 
-use crate::supervision::{Fork, Server};
 use crate::wire::Hello;
 
 pub fn trial_directory(assignment: &Assignment) -> PathBuf {
@@ -47,12 +46,6 @@ pub fn open_output(assignment: &Assignment) -> io::Result<[File; 2]> {
         false => open(&names.stderr)?,
     };
     Ok([stdout, stderr])
-}
-
-/// Makes this process the server of a local launcher, and returns in each worker that it forks.
-/// The process must have no other thread.
-pub fn fork_server(fork: &mut Fork) -> io::Result<Session<SocketLink>> {
-    connect(Server::accept()?.serve(fork)).map(|(session, _)| session)
 }
 
 /// Greets the local launcher, given the files that it started this worker with. The launcher's

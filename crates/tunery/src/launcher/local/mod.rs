@@ -25,7 +25,8 @@ use crate::worker::trial_directory;
 use watch::Watch;
 
 pub struct LocalOptions {
-    /// The fork server: a program that calls `worker::fork_server`. One runs per thread count.
+    /// The fork server: a program that passes what `Server::serve` returns to `worker::connect`.
+    /// One runs per thread count.
     pub server: Program,
     /// A program to run as each worker, in place of a fork of the server. It calls
     /// `worker::connect` with `supervision::inherited_files`.
