@@ -152,6 +152,18 @@ def test_a_new_directory_is_taken_and_an_older_one_is_left(cli):
     assert list(cli.experiment.glob("*/checkpoint_000000/weights"))
 
 
+def test_what_a_checkpoint_links_to_is_copied_into_it(cli):
+    cli.write("vocabulary", "words")
+    script = """
+        mkdir new && ln -s ../vocabulary new/link
+        echo 'tunery: {"checkpoint": "new"}'
+    """
+    cli.run(cli.sweep(script))
+    (cli.home / "vocabulary").unlink()
+    assert [it.read_text() for it in cli.experiment.glob("*/*/link")] == ["words"]
+    assert not (cli.home / "new").exists()
+
+
 def test_a_checkpoint_that_cannot_be_one_fails_its_trial(cli):
     script = r'echo "tunery: {\"checkpoint\": \"$1\"}"; sleep 600'
     names = {"name": {"grid_search": ["missing", ".", "trial.sh"]}}

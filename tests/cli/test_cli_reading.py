@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from command_line import CommandLine
+
 from tunery import tune
 
 TEXTS = ["=1+1", "007", 'a,"b";\n@c', "-\x1b[2J\x07"]

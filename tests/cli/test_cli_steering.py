@@ -19,9 +19,8 @@ TWO = {"n": {"grid_search": [1, 2]}}
 
 
 def start_waiting(cli, space=TWO, slots=2):
-    driver = cli.start(
-        "run", cli.sweep(WAITING, ["{n}"], space=space), f"--num-cpus={slots}"
-    )
+    sweep = cli.sweep(WAITING, ["{n}"], space=space, grace_s=0.5)
+    driver = cli.start("run", sweep, f"--num-cpus={slots}")
     wait_until(lambda: sum(bool(trial["checkpoint"]) for trial in cli.trials()) == 2)
     return driver
 

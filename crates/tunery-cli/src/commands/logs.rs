@@ -4,6 +4,7 @@ use std::io::Write;
 
 use tunery::progress::text::printable;
 use tunery_core::spec::TrainableKind;
+use tunery_store::Experiment;
 
 use crate::arguments::LogsArguments;
 use crate::exit::{Error, note};
@@ -15,23 +16,21 @@ pub fn logs(arguments: &LogsArguments) -> Result<(), Error> {
     let mut experiment = locate::open(&arguments.target.experiment)?;
     let trial = locate::trial(experiment.state(), &arguments.trial)?;
     let (id, output) = (trial.id, &experiment.state().spec.trainable.output);
-    let mut files = Vec::from(
-        [&output.stdout, &output.stderr].map(|name| (format!("{}/{name}", trial.directory), 0)),
-    );
-    files.dedup();
+    let mut names = vec![&output.stdout, &output.stderr];
+    names.dedup();
+    let log = |name| Log {
+        path: format!("{}/{name}", trial.directory),
+        next_part: 1,
+        offset: 0,
+    };
+    let mut logs: Vec<_> = names.into_iter().map(log).collect();
     let mut out = std::io::stdout().lock();
     loop {
         // Asked before reading, so that the last read comes after the last write.
         let goes_on =
             arguments.follow && !experiment.state().trial(id).is_ended() && experiment.is_live();
-        for (path, offset) in &mut files {
-            while let Some(piece) = experiment
-                .read_file(path, *offset, PIECE_BYTES)?
-                .filter(|it| !it.is_empty())
-            {
-                out.write_all(&piece)?;
-                *offset += piece.len() as u64;
-            }
+        for log in &mut logs {
+            log.copy_new(&experiment, &mut out)?;
         }
         out.flush()?;
         if !goes_on {
@@ -56,4 +55,33 @@ pub fn logs(arguments: &LogsArguments) -> Result<(), Error> {
         ));
     }
     Ok(())
+}
+
+/// How much of a log has been printed.
+struct Log {
+    path: String,
+    next_part: u32,
+    offset: u64,
+}
+
+impl Log {
+    fn copy_new(&mut self, experiment: &Experiment, out: &mut impl Write) -> Result<(), Error> {
+        // A bucket cannot append, so a resume moves the log so far to `NAME.1`, `NAME.2` and so on.
+        loop {
+            let part = format!("{}.{}", self.path, self.next_part);
+            let is_moved =
+                experiment.location().is_remote() && experiment.file_size(&part)?.is_some();
+            let path = if is_moved { &part } else { &self.path };
+            while let Some(piece) = experiment.read_file(path, self.offset, PIECE_BYTES)?
+                && !piece.is_empty()
+            {
+                out.write_all(&piece)?;
+                self.offset += piece.len() as u64;
+            }
+            if !is_moved {
+                return Ok(());
+            }
+            (self.next_part, self.offset) = (self.next_part + 1, 0);
+        }
+    }
 }

@@ -83,24 +83,26 @@ fn read_space(node: &Node, name: &str) -> Result<Space, Mistake> {
         );
         return Err(mistake(node.line, problem));
     }
-    let misplaced = |it: &&Entry| distribution_name(&it.key).is_some() && it.node.text("").is_err();
-    if let Some(entry) = entries.iter().find(misplaced) {
-        let problem = format!(
-            "{} must be the only key of its mapping; check the indentation",
-            entry.key
-        );
-        return Err(mistake(entry.line, problem));
-    }
     read_map(entries)
 }
 
 fn read_map(entries: &[Entry]) -> Result<Space, Mistake> {
     let read = |Entry { key, line, node }: &Entry| {
-        if node.is_null() && key.contains(':') {
-            return Err(Mistake::at(
-                *line,
-                format!("a space must follow the colon in {key:?}"),
-            ));
+        let problem = match &node.content {
+            Content::Scalar { text, .. } if !(node.is_null() && text.is_empty()) => None,
+            Content::Scalar { .. } if key.contains(':') => {
+                Some(format!("a space must follow the colon in {key:?}"))
+            }
+            Content::Scalar { .. } => Some(format!(
+                "{key:?} has no value; indent its distribution under it, or write null"
+            )),
+            Content::List(_) if distribution_name(key).is_some() => Some(format!(
+                "{key} must be the only key under a parameter's name; check the indentation"
+            )),
+            _ => None,
+        };
+        if let Some(problem) = problem {
+            return Err(Mistake::at(*line, problem));
         }
         Ok((key.as_str().into(), read_space(node, key)?))
     };

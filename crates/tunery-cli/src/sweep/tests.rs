@@ -77,6 +77,8 @@ fn a_file_as_people_type_it_reads_like_a_clean_one() {
         ("mode: min", "mode: Minimize\nseed:\ntime_budget_s: None"),
         ("num_samples: 40", "num-samples: '4e1'"),
         ("space:", "param_space:"),
+        (" ", "\u{a0}"),
+        (YAML, &format!("```yaml\n{YAML}```")),
         (
             "loguniform: [1e-4, 1e-1]",
             "Log_Uniform: {min: 1E-4, max: .1}",
@@ -143,6 +145,13 @@ fn each_mistake_is_refused_with_its_line_and_a_remedy() {
             8,
             "{uniform: [0, 1]}",
         ),
+        (
+            "lr: {loguniform: [1e-4, 1e-1]}",
+            "lr:\n  loguniform: [1, 2]",
+            8,
+            "indent",
+        ),
+        ("1e-1]}", "1e-1], q: 1}", 8, "the only key"),
         ("choice", "values", 7, "did you mean \"choice\""),
         ("[32, 64, 128]", "[]", 7, "\"width\""),
         ("  lr:", "  width:", 8, "given twice"),
@@ -303,6 +312,12 @@ fn as_toml(value: &Value) -> String {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
     #[test]
     fn any_space_reads_back_from_every_format((space, written) in spaces()) {
         let json = serde_json::to_string(&Plain(&written)).unwrap();

@@ -10,7 +10,9 @@ use tunery_search::options::unknown;
 use tunery_search::{Map, Value};
 
 use super::{Error, ErrorKind};
-use crate::worker::{MemoryLink, Next, Session, SessionError, restore_directory, trial_directory};
+use crate::worker::{
+    MemoryLink, Next, Reply, Session, SessionError, restore_directory, trial_directory,
+};
 
 /// Any error that a trial's closure returns.
 pub type TrialError = Box<dyn std::error::Error + Send + Sync>;
@@ -82,7 +84,8 @@ impl<'a> Trial<'a> {
         &mut self,
         metrics: impl IntoIterator<Item = (K, V)>,
     ) -> Result<(), Error> {
-        self.send(metrics.into_iter().collect(), None)
+        self.check_is_running()?;
+        outcome(self.session.report(metrics.into_iter().collect(), None))
     }
 
     /// Like [`Self::report`], with a checkpoint that `save` writes into the directory it is given.
@@ -99,20 +102,11 @@ impl<'a> Trial<'a> {
                 format!("the checkpoint could not be saved: {error}"),
             )
         })?;
-        self.send(metrics.into_iter().collect(), Some(staging.path()))
-    }
-
-    fn send(&mut self, metrics: Map, checkpoint: Option<&Path>) -> Result<(), Error> {
         self.check_is_running()?;
-        match self
-            .session
-            .report(metrics, checkpoint)
-            .map_err(of_session)?
-            .next
-        {
-            Next::Continue => Ok(()),
-            Next::Pause | Next::Stop => Err(ended()),
-        }
+        outcome(
+            self.session
+                .report_in_place(metrics.into_iter().collect(), staging),
+        )
     }
 
     fn check_is_running(&self) -> Result<(), Error> {
@@ -141,6 +135,13 @@ impl<'a> Trial<'a> {
             ))
         };
         convert(value).ok_or_else(refuse)
+    }
+}
+
+fn outcome(reply: Result<Reply, SessionError>) -> Result<(), Error> {
+    match reply.map_err(of_session)?.next {
+        Next::Continue => Ok(()),
+        Next::Pause | Next::Stop => Err(ended()),
     }
 }
 

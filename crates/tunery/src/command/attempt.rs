@@ -3,6 +3,7 @@
 //! The program does not wait for answers. Its reports are taken one at a time all the same, so what
 //! counts does not depend on how far ahead it got.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -26,8 +27,8 @@ use crate::worker::{Link, Next, Session, open_output, restore_directory, trial_d
 
 /// How long a script has to exit by itself, once `tune.report` has told it to.
 const CLEANUP: Duration = Duration::from_secs(30);
-/// More warnings than this from one attempt are not passed on.
-const MOST_WARNINGS: usize = 5;
+/// A worker passes on so many warnings, and none that differ only in their digits.
+const MOST_WARNINGS: usize = 20;
 /// Colours are of no use in a log, and Python would hold output back in a pipeline.
 const DEFAULT_VARIABLES: [(&str, &str); 2] = [("TERM", "dumb"), ("PYTHONUNBUFFERED", "1")];
 
@@ -36,6 +37,7 @@ pub(super) fn run<L: Link>(
     assignment: &Assignment,
     spec: &CommandSpec,
     signals: &Signals,
+    warned: &mut HashSet<String>,
 ) -> Finish {
     let logs = open_output(assignment).map_err(|error| error.to_string());
     let started = logs.and_then(|[log, _]| {
@@ -58,14 +60,16 @@ pub(super) fn run<L: Link>(
         parser: OutputParser::new(&spec.patterns, &spec.metrics),
         deadline: None,
         fault: None,
-        warnings: 0,
+        warned,
     };
     let status = attempt.follow(program);
     let summary = match (attempt.fault.take(), status) {
         (Some(fault), _) => fault,
         (None, Some(status)) if !status.success() && !attempt.session.is_ending() => {
             // Only the driver knows whether the whole job was signalled, which is no failure.
-            if let Some(signal) = status.signal().filter(|signal| ENDING.contains(signal)) {
+            // A shell tells of its child's signal in its exit code.
+            let signal = status.signal().or(status.code().map(|code| code - 128));
+            if let Some(signal) = signal.filter(|signal| ENDING.contains(signal)) {
                 drop(attempt);
                 die_of(signal);
             }
@@ -156,7 +160,7 @@ struct Attempt<'a, L> {
     deadline: Option<Instant>,
     /// Why the attempt fails whatever the program's exit code.
     fault: Option<String>,
-    warnings: usize,
+    warned: &'a mut HashSet<String>,
 }
 
 impl<L: Link> Attempt<'_, L> {
@@ -269,20 +273,20 @@ impl<L: Link> Attempt<'_, L> {
         if let Some(warning) = handed.as_ref().and_then(|it| it.warning) {
             self.warn(warning.into());
         }
-        let checkpoint = handed.as_ref().map(|it| it.path.as_path());
-        let reply = self.session.report(report.metrics, checkpoint);
+        let reply = match handed {
+            Some(handed) => handed.report(self.session, report.metrics),
+            None => self.session.report(report.metrics, None),
+        };
         if reply.map_err(|error| error.to_string())?.next != Next::Continue {
             self.end_within(Duration::ZERO);
-        }
-        if let Some(copied) = handed {
-            copied.remove();
         }
         Ok(())
     }
 
     fn warn(&mut self, warning: String) {
-        if self.deadline.is_none() && self.warnings < MOST_WARNINGS {
-            self.warnings += 1;
+        let kind = warning.replace(|it: char| it.is_ascii_digit(), "");
+        if self.deadline.is_none() && self.warned.len() < MOST_WARNINGS && self.warned.insert(kind)
+        {
             // A lost driver shows at the next report.
             let _ = self.session.warn(warning);
         }

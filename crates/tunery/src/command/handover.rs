@@ -3,13 +3,14 @@
 //! One is removed only if the attempt surely made it, so a wrong name never costs a user's data.
 
 use std::collections::HashSet;
-use std::fs;
+use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use tunery_core::protocol::Assignment;
+use tunery_search::Map;
 
-use crate::worker::{restore_directory, trial_directory};
+use crate::worker::{Link, Reply, Session, SessionError, restore_directory, trial_directory};
 
 /// File times come from a coarser clock than the one that processes read.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
@@ -28,7 +29,7 @@ pub(super) struct Handover<'a> {
 
 /// A directory that can become a checkpoint.
 pub(super) struct Handed {
-    pub path: PathBuf,
+    path: PathBuf,
     is_ours: bool,
     pub warning: Option<&'static str>,
 }
@@ -130,6 +131,29 @@ impl Drop for Handover<'_> {
 }
 
 impl Handed {
+    /// Makes it the checkpoint of a result: by a rename where that can be, and else by a copy.
+    pub fn report<L: Link>(
+        self,
+        session: &mut Session<L>,
+        metrics: Map,
+    ) -> Result<Reply, SessionError> {
+        // A relative link would lead elsewhere after a move.
+        if self.is_ours && holds_throughout(&self.path, &|found| !found.is_symlink()) {
+            let staging = session.staging()?;
+            let usual = fs::metadata(staging.path()).map(|it| it.permissions());
+            if let Ok(usual) = usual
+                && fs::rename(&self.path, staging.path()).is_ok()
+            {
+                // `mktemp -d` makes a directory that colleagues cannot read.
+                let _ = fs::set_permissions(staging.path(), usual);
+                return session.report_in_place(metrics, staging);
+            }
+        }
+        let reply = session.report(metrics, Some(&self.path))?;
+        self.remove();
+        Ok(reply)
+    }
+
     /// It has been copied, or its report was discarded.
     pub fn remove(self) {
         if self.is_ours {
@@ -141,16 +165,17 @@ impl Handed {
 
 /// Whether it was made after `time`. Without birth times, whether all that it holds was written since.
 fn is_newer(path: &Path, time: SystemTime) -> bool {
-    let Ok(found) = path.symlink_metadata() else {
-        return false;
-    };
-    if let Ok(created) = found.created() {
-        return created >= time;
+    match fs::metadata(path).and_then(|found| found.created()) {
+        Ok(created) => created >= time,
+        Err(_) => holds_throughout(path, &|found| found.modified().is_ok_and(|it| it >= time)),
     }
-    let entries_are_newer = || {
-        fs::read_dir(path)
-            .is_ok_and(|mut all| all.all(|entry| entry.is_ok_and(|it| is_newer(&it.path(), time))))
+}
+
+fn holds_throughout(path: &Path, test: &impl Fn(&Metadata) -> bool) -> bool {
+    let holds_inside = |mut entries: fs::ReadDir| {
+        entries.all(|entry| entry.is_ok_and(|it| holds_throughout(&it.path(), test)))
     };
-    found.modified().is_ok_and(|modified| modified >= time)
-        && (!found.is_dir() || entries_are_newer())
+    path.symlink_metadata().is_ok_and(|found| {
+        test(&found) && (!found.is_dir() || fs::read_dir(path).is_ok_and(holds_inside))
+    })
 }

@@ -227,6 +227,12 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
         #[test]
         fn floats_read_back_exactly(number in prop::num::f64::NORMAL | prop::num::f64::ZERO) {
             prop_assert_eq!(argument_text(&number.into()).parse::<f64>().unwrap(), number);

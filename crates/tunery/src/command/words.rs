@@ -101,6 +101,12 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
         #[test]
         fn joined_words_split_back(words in prop::collection::vec(any::<String>(), 0..5)) {
             prop_assert_eq!(split_words(&join_words(&words), None).unwrap(), words);

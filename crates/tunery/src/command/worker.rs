@@ -1,5 +1,6 @@
 //! The worker of a command, and the launcher that starts such workers on this machine.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
@@ -20,8 +21,10 @@ use crate::worker::{Link, Session, connect};
 pub fn serve<L: Link>(mut session: Session<L>, spec: &CommandSpec) -> io::Result<()> {
     supervision::adopt_orphans();
     let signals = Signals::install()?;
+    let mut warned = HashSet::new();
     while let Some(assignment) = session.next_assignment() {
-        let finish = signals.deferred(|| attempt::run(&mut session, &assignment, spec, &signals));
+        let finish = signals
+            .deferred(|| attempt::run(&mut session, &assignment, spec, &signals, &mut warned));
         let is_last = !assignment.reusable || matches!(finish, Finish::Failed(_));
         if session.finish(finish).is_err() || is_last {
             break;

@@ -88,7 +88,28 @@ pub fn decode(bytes: &[u8]) -> Result<String, Mistake> {
     let text = text
         .trim_start_matches('\u{feff}')
         .trim_end_matches(['\x1a', '\0']);
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    Ok(text.split_inclusive('\n').map(unpasted).collect())
+}
+
+/// Undoes what pasting from a web page brings: a code fence, and no-break spaces outside quotes.
+fn unpasted(line: &str) -> String {
+    if line
+        .strip_prefix("```")
+        .is_some_and(|it| it.trim().chars().all(char::is_alphabetic))
+    {
+        return "\n".into();
+    }
+    let mut quote = None;
+    let plain = |character| match (quote, character) {
+        (None, '\u{a0}') => ' ',
+        (None, '"' | '\'') => *quote.insert(character),
+        _ => {
+            quote = quote.filter(|open| *open != character);
+            character
+        }
+    };
+    line.chars().map(plain).collect()
 }
 
 pub fn parse(text: &str, format: Format) -> Result<Node, Mistake> {

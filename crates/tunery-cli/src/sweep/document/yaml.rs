@@ -128,6 +128,15 @@ impl<'a> Reader<'a> {
             return Err(Mistake::at(line, problem));
         }
         let content = match &event {
+            // The parser spells what was left out as `~`.
+            Event::Scalar {
+                style: ScalarStyle::Plain { implicit: true, .. },
+                tag: None,
+                ..
+            } => Content::Scalar {
+                value: Value::Null,
+                text: String::new(),
+            },
             Event::Scalar {
                 value: text, style, ..
             } => {

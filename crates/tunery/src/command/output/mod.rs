@@ -138,7 +138,7 @@ impl<'a> OutputParser<'a> {
             // A call holds no line break, so its writer was killed in the middle of it.
             if *byte == b'\n' || call.len() > LONGEST_LINE {
                 found.push(Finding::BrokenCall);
-                return position + 1;
+                return position;
             }
         }
         self.call = Some(call);
