@@ -2,7 +2,6 @@
 
 pub mod gp;
 pub mod importance;
-#[allow(dead_code)]
 mod math;
 pub mod objective;
 pub mod options;

@@ -26,6 +26,11 @@ _SCHEDULERS = {
 _SEARCHERS = {
     "variant_generator": "search:BasicVariantGenerator",
     "random": "search:BasicVariantGenerator",
+    "auto": "search:AutoSearch",
+    "tpe": "search:TPESearch",
+    "gp": "search:GPSearch",
+    "cmaes": "search:CMAESSearch",
+    "sobol": "search:SobolSearch",
     "bohb": "search.bohb:TuneBOHB",
     "hyperopt": "search.hyperopt:HyperOptSearch",
     "nevergrad": "search.nevergrad:NevergradSearch",

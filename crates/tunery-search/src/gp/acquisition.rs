@@ -110,7 +110,7 @@ impl Gp {
         };
         let effort = Effort {
             iterations: 30,
-            tolerance: 1e-3_f64,
+            tolerance: 1e-3,
             first_step: 0.05,
         };
         let lowest = minimize(cost, &mut scaled, &scaled_bounds, &effort);

@@ -12,6 +12,12 @@ use crate::math::minimize::{Effort, minimize};
 use crate::math::{add_scaled, dot};
 
 const MIN_NOISE: f64 = 1e-10;
+/// The noise's log-normal prior.
+const USUAL_NOISE: f64 = 1e-4;
+const NOISE_SCATTER: f64 = 4.0;
+/// The Student's t distribution of the logarithms of the length scales, about their mean.
+const FREEDOM: f64 = 4.0;
+const SCATTER: f64 = 0.5;
 
 #[derive(Clone, Debug)]
 pub(super) struct Hyperparameters {
@@ -78,10 +84,7 @@ impl<'a> Likelihood<'a> {
         // The likelihood grows without bound as the offset nears 0, so the best few losses limit it.
         let mut worse: Vec<f64> = losses.iter().copied().filter(|loss| *loss > 0.0).collect();
         worse.sort_by(f64::total_cmp);
-        let least_offset = worse
-            .get((worse.len() as f64 * 0.1_f64) as usize)
-            .filter(|_| warps)
-            .map(|x| x * 1.0_f64);
+        let least_offset = worse.get(worse.len() / 10).copied().filter(|_| warps);
         Self {
             axes,
             separations: axes.iter().zip(columns).map(pairs).collect(),
@@ -92,7 +95,7 @@ impl<'a> Likelihood<'a> {
 
     /// The length scale to expect. It grows with the dimension (Hvarfner et al., 2024).
     fn usual_ln_length(&self) -> f64 {
-        log(0.3_f64 * (self.axes.len().max(1) as f64).sqrt())
+        log(0.3 * (self.axes.len().max(1) as f64).sqrt())
     }
 
     pub fn unpack(&self, logs: &[f64]) -> Hyperparameters {
@@ -107,12 +110,12 @@ impl<'a> Likelihood<'a> {
     pub fn maximize(&self) -> Hyperparameters {
         let least_offset = log(self.least_offset.unwrap_or(1.0).max(1e-300));
         let mut logs = vec![self.usual_ln_length(); self.axes.len()];
-        logs.extend([log(1e-3_f64), least_offset + 1.0]);
+        logs.extend([log(1e-3), least_offset + 1.0]);
         let mut bounds = vec![(log(0.005), log(200.0)); self.axes.len()];
         bounds.extend([(log(MIN_NOISE), log(10.0)), (least_offset, log(100.0))]);
         let effort = Effort {
             iterations: 30,
-            tolerance: 0.02_f64,
+            tolerance: 0.02,
             first_step: 1.0,
         };
         minimize(
@@ -195,22 +198,21 @@ impl<'a> Likelihood<'a> {
     pub fn prior_cost(&self, logs: &[f64], gradient: &mut [f64]) -> f64 {
         let axes = self.axes.len();
         let common = logs[..axes].iter().sum::<f64>() / axes.max(1) as f64;
-        let surprise = (common - self.usual_ln_length()) / 1.0_f64;
+        let surprise = common - self.usual_ln_length();
         let mut cost = 0.5 * surprise * surprise;
-        let mut by_common = surprise / 1.0_f64;
-        let (freedom, scatter) = (4.0_f64, 0.5_f64);
+        let mut by_common = surprise;
         for (length, gradient) in logs.iter().zip(&mut gradient[..axes]) {
-            let (gap, width) = (length - common, freedom * scatter * scatter);
-            cost += 0.5 * (freedom + 1.0) * log(1.0 + gap * gap / width);
-            let slope = (freedom + 1.0) * gap / (width + gap * gap);
+            let (gap, width) = (length - common, FREEDOM * SCATTER * SCATTER);
+            cost += 0.5 * (FREEDOM + 1.0) * log(1.0 + gap * gap / width);
+            let slope = (FREEDOM + 1.0) * gap / (width + gap * gap);
             *gradient += slope;
             by_common -= slope;
         }
         gradient[..axes]
             .iter_mut()
             .for_each(|gradient| *gradient += by_common / axes as f64);
-        let surprise = (logs[axes] - log(1e-4_f64)) / 4.0_f64;
-        gradient[axes] += surprise / 4.0_f64;
+        let surprise = (logs[axes] - log(USUAL_NOISE)) / NOISE_SCATTER;
+        gradient[axes] += surprise / NOISE_SCATTER;
         cost + 0.5 * surprise * surprise
     }
 }

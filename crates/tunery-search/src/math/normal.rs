@@ -42,8 +42,8 @@ pub fn draw(stream: &mut Stream) -> f64 {
     stream.sample(rand_distr::StandardNormal)
 }
 
-/// The mass of the normal distribution with this mean and `sd` that lies between 0 and 1.
-pub fn mass_in_unit(mean: f64, sd: f64) -> f64 {
+/// The logarithm of the mass between 0 and 1 of a normal distribution whose mean lies there.
+pub fn ln_mass_in_unit(mean: f64, sd: f64) -> f64 {
     let beyond = |distance: f64| {
         if distance > 6.0 * sd {
             0.0
@@ -51,13 +51,25 @@ pub fn mass_in_unit(mean: f64, sd: f64) -> f64 {
             cdf(-distance / sd)
         }
     };
-    1.0 - beyond(mean) - beyond(1.0 - mean)
+    libm::log1p(-beyond(mean) - beyond(1.0 - mean))
 }
 
-/// A quantile of that distribution, once it is truncated to the unit interval.
-pub fn quantile_in_unit(mean: f64, sd: f64, p: f64) -> f64 {
-    let (low, high) = (cdf(-mean / sd), cdf((1.0 - mean) / sd));
-    (mean + sd * quantile(low + p * (high - low))).clamp(0.0, 1.0)
+/// A draw from that distribution, truncated to the unit interval.
+pub fn draw_in_unit(mean: f64, sd: f64, stream: &mut Stream) -> f64 {
+    // Rejection from whichever of the normal and the uniform distribution is closer.
+    loop {
+        if sd < 0.5 {
+            let x = mean + sd * draw(stream);
+            if (0.0..=1.0).contains(&x) {
+                return x;
+            }
+        } else {
+            let x: f64 = stream.random();
+            if stream.random::<f64>() * pdf(0.0) < pdf((x - mean) / sd) {
+                return x;
+            }
+        }
+    }
 }
 
 /// The logarithm of `E[max(z - Z, 0)]` and its derivative. It stays accurate where the

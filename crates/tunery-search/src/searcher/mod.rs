@@ -6,6 +6,7 @@
 
 mod grid;
 mod limit;
+mod model;
 mod random;
 mod spec;
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::limit::Limited;
+use super::model::ModelSearch;
 use super::random::RandomSearch;
 use super::{SearchError, Searcher};
 use crate::objective::Objective;
@@ -48,21 +49,29 @@ pub struct SearchContext<'a> {
 
 impl SearcherSpec {
     /// The names of the built-in searchers.
-    pub const NAMES: &[&str] = &["random"];
+    pub const NAMES: &[&str] = &["random", "auto", "tpe", "gp", "cmaes", "sobol", "bohb"];
 
     /// Builds the built-in searcher of this name, once the space and the options prove sound.
     pub fn build(&self, context: SearchContext) -> Result<Box<dyn Searcher>, SearchError> {
-        context.space.validate()?;
         let owner = format!("the {} searcher", self.name);
         let mut options = Options::new(&owner, &self.options);
+        context.space.validate()?;
         let context = SearchContext {
+            objectives: if self.objectives.is_empty() {
+                context.objectives
+            } else {
+                &self.objectives
+            },
             seed: options.whole("seed", 0)?.unwrap_or(context.seed),
             ..context
         };
         let max_concurrent = options.whole("max_concurrent", 0)?.unwrap_or(0);
         let searcher: Box<dyn Searcher> = match self.name.as_str() {
             "random" => Box::new(RandomSearch::new(context, &mut options)?),
-            name => return Err(SearchError::Refused(unknown("searcher", name, Self::NAMES))),
+            name => match ModelSearch::new(name, context, &mut options)? {
+                Some(searcher) => Box::new(searcher),
+                None => return Err(SearchError::Refused(unknown("searcher", name, Self::NAMES))),
+            },
         };
         options.finish()?;
         Ok(match max_concurrent {

@@ -35,6 +35,12 @@ pub(crate) enum Kind {
     Category(usize),
 }
 
+/// Why a config has no point.
+pub(crate) enum Misfit<'a> {
+    Lacks(&'a str),
+    Outside,
+}
+
 /// The space's tree, with the index of each parameter.
 enum Node {
     Fixed,
@@ -229,18 +235,20 @@ impl Parameters {
         }
     }
 
-    /// The point of a config, or the name of a parameter that it lacks or has outside the space.
+    /// The point of a config.
     /// Constants and further keys do not matter, except to tell the options of a choice apart.
-    pub fn encode(&self, config: &Value) -> Result<Point, &str> {
+    pub fn encode(&self, config: &Value) -> Result<Point, Misfit<'_>> {
         let mut point = vec![f64::NAN; self.len()];
         self.encode_node(&self.space, &self.root, config, &mut point);
         let mut indices = 0..self.len();
-        match indices.find(|index| point[*index].is_nan() && self.is_active(*index, &point)) {
-            Some(index) => Err(&self.list[index].name),
+        match indices.find(|index| !point[*index].is_finite() && self.is_active(*index, &point)) {
+            Some(index) if point[index].is_nan() => Err(Misfit::Lacks(&self.list[index].name)),
+            Some(_) => Err(Misfit::Outside),
             None => Ok(point),
         }
     }
 
+    /// Leaves NaN for what the value lacks, and infinity for what lies outside.
     fn encode_node(&self, space: &Space, node: &Node, value: &Value, point: &mut [f64]) {
         match (space, node, value) {
             (Space::Map(entries), Node::Container(children), _) => {
@@ -269,22 +277,21 @@ impl Parameters {
                     find(&|option| matches!(option, Space::Constant(same) if same == value))
                         .or_else(|| find(&|option| option.contains(value)))
                         .or(own.is_none().then_some(0));
-                let Some((place, (index, inner))) =
-                    place.and_then(|place| Some((place, distinct.get(place)?)))
-                else {
-                    return;
-                };
                 if let Some(own) = *own {
-                    point[own] = self.list[own].kind.nth(place as u64);
+                    point[own] =
+                        place.map_or(f64::INFINITY, |place| self.list[own].kind.nth(place as u64));
                 }
-                self.encode_node(&options[*index], inner, value, point);
+                if let Some((index, inner)) = place.and_then(|place| distinct.get(place)) {
+                    self.encode_node(&options[*index], inner, value, point);
+                }
             }
             (_, Node::Number(own), _) => {
-                if let (Kind::Number(numeric), Some(x)) = (&self.list[*own].kind, value.as_f64())
-                    && numeric.contains(value)
-                {
-                    point[*own] = numeric.position(x);
-                }
+                point[*own] = match (&self.list[*own].kind, value.as_f64()) {
+                    (Kind::Number(numeric), Some(x)) if numeric.contains(value) => {
+                        numeric.position(x)
+                    }
+                    _ => f64::INFINITY,
+                };
             }
             _ => {}
         }

@@ -32,6 +32,16 @@ impl Space {
         self.pinned(partial, Fit::Anywhere)
     }
 
+    /// The entries of a mapping, constant or not.
+    fn entries(&self) -> Option<Vec<(Value, Self)>> {
+        let constant = |(key, value): (Value, &Value)| (key, Self::Constant(value.clone()));
+        match self {
+            Self::Map(entries) => Some(entries.clone()),
+            Self::Constant(value) => Some(pairs(value)?.into_iter().map(constant).collect()),
+            _ => None,
+        }
+    }
+
     fn pinned(&self, given: &Value, fit: Fit) -> Result<Self, SpaceError> {
         match (self, given) {
             (Self::Map(entries), Value::Map(_) | Value::Dict(_)) => {
@@ -89,12 +99,9 @@ impl Space {
             (Self::Constant(constant), _) if self.contains(given) => {
                 return Ok(Self::Constant(constant.clone()));
             }
-            (Self::Constant(constant), Value::Map(_) | Value::Dict(_)) => {
-                if let Some(entries) = pairs(constant) {
-                    let entries = entries
-                        .into_iter()
-                        .map(|(key, value)| (key, Self::Constant(value.clone())));
-                    return Self::Map(entries.collect()).pinned(given, fit);
+            (Self::Constant(_), Value::Map(_) | Value::Dict(_)) => {
+                if let Some(entries) = self.entries() {
+                    return Self::Map(entries).pinned(given, fit);
                 }
             }
             (Self::Int { .. }, Value::Float(number))

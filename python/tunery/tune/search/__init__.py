@@ -5,6 +5,14 @@ from typing import TYPE_CHECKING
 from tunery._lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from tunery.tune.search._native_searchers import (
+        AutoSearch,
+        CMAESSearch,
+        GPSearch,
+        SobolSearch,
+        TPESearch,
+        TuneBOHB,
+    )
     from tunery.tune.search.basic_variant import BasicVariantGenerator
     from tunery.tune.search.concurrency_limiter import ConcurrencyLimiter
     from tunery.tune.search.repeater import Repeater
@@ -17,12 +25,18 @@ __all__ = [
     "UNDEFINED_METRIC_MODE",
     "UNDEFINED_SEARCH_SPACE",
     "UNRESOLVED_SEARCH_SPACE",
+    "AutoSearch",
     "BasicVariantGenerator",
+    "CMAESSearch",
     "ConcurrencyLimiter",
+    "GPSearch",
     "Repeater",
     "SearchAlgorithm",
     "SearchGenerator",
     "Searcher",
+    "SobolSearch",
+    "TPESearch",
+    "TuneBOHB",
     "grid_search",
 ]
 
@@ -40,12 +54,18 @@ UNDEFINED_METRIC_MODE = (
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
+        "AutoSearch": "._native_searchers",
         "BasicVariantGenerator": ".basic_variant",
+        "CMAESSearch": "._native_searchers",
         "ConcurrencyLimiter": ".concurrency_limiter",
+        "GPSearch": "._native_searchers",
         "Repeater": ".repeater",
         "SearchAlgorithm": ".search_algorithm",
         "SearchGenerator": ".search_generator",
         "Searcher": ".searcher",
+        "SobolSearch": "._native_searchers",
+        "TPESearch": "._native_searchers",
+        "TuneBOHB": "._native_searchers",
         "grid_search": ".sample",
     },
 )

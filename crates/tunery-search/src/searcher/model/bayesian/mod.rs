@@ -1,0 +1,143 @@
+//! Bayesian optimisation: the point with the highest expected improvement under a Gaussian process.
+//!
+//! Every other proposal comes from a model of the best trial's surroundings alone, which resolves
+//! what one stationary model smooths over (as in Diouane et al., 2023).
+//! Pending trials are believed to come out as predicted (Ginsbourger et al., 2010). Several
+//! objectives are merged with new random weights for each proposal (Knowles, 2006).
+
+mod search;
+
+use rand::RngExt;
+use search::Search;
+
+use super::scores::Scores;
+use super::{Model, Turn, sobol};
+use crate::gp::{Acquisition, Axis, Gp, to_unit_range};
+use crate::math::farthest_first;
+use crate::random::Stream;
+use crate::space::Point;
+use crate::value::Value;
+
+/// The most results and pending trials in one model, which bounds the cost.
+const MAX_POINTS: usize = 256;
+/// How many of the best trials stand for the front of several objectives.
+const FRONT_POINTS: usize = 10;
+
+pub struct Bayesian {
+    initial_points: Option<usize>,
+}
+
+impl Bayesian {
+    pub fn new(initial_points: Option<usize>) -> Self {
+        Self { initial_points }
+    }
+}
+
+impl Model for Bayesian {
+    fn propose(&self, turn: &mut Turn) -> (Point, Option<Value>) {
+        let history = turn.history;
+        let scores = Scores::new(history);
+        if let Some(point) = sobol::opening(turn, &scores, self.initial_points) {
+            return (point, None);
+        }
+        let axes = Axis::all(&history.parameters);
+        let all_losses = merged(&scores, &mut turn.stream);
+        let all_points = history.points(&scores.trials);
+        let mut rows = worth_modelling(&axes, &all_points, &all_losses);
+        let mut bounds = vec![(0.0, 1.0); axes.len()];
+        // Places are too coarse for a close-up.
+        if turn.number.is_multiple_of(2) && !scores.are_places {
+            close_in(&axes, &all_points, &mut rows, &mut bounds);
+        }
+
+        let points: Vec<&[f64]> = rows.iter().map(|row| all_points[*row]).collect();
+        let losses: Vec<f64> = rows.iter().map(|row| all_losses[*row]).collect();
+        let pending =
+            history.points(&scores.pending[scores.pending.len().saturating_sub(MAX_POINTS)..]);
+        let model = Gp::fit_axes(axes, &points, &losses, !scores.are_places).with_pending(&pending);
+        let best = points
+            .iter()
+            .chain(&pending)
+            .map(|point| model.mean(point))
+            .fold(f64::INFINITY, f64::min);
+        let search = Search {
+            history,
+            model,
+            acquisition: Acquisition::Improvement { best },
+            bounds,
+        };
+        let point = search.run(&points, &mut turn.stream);
+        (point.unwrap_or_else(|| sobol::next_point(turn)), None)
+    }
+
+    fn is_slow(&self) -> bool {
+        true
+    }
+}
+
+/// One loss from 0 to 1 per trial: for several objectives, an augmented Chebyshev sum.
+fn merged(scores: &Scores, stream: &mut Stream) -> Vec<f64> {
+    let mut columns: Vec<Vec<f64>> = scores
+        .columns
+        .iter()
+        .map(|column| to_unit_range(column).0)
+        .collect();
+    if columns.len() == 1 {
+        return columns.swap_remove(0);
+    }
+    // Weights are relative to the front's extent, which outliers do not stretch.
+    let front = scores.best(FRONT_POINTS);
+    let weight = |column: &Vec<f64>| {
+        let extent = front.iter().map(|row| column[*row]).fold(1e-6, f64::max);
+        -libm::log(1.0 - stream.random::<f64>()) / extent
+    };
+    let weights: Vec<f64> = columns.iter().map(weight).collect();
+    let sum = |row: usize| {
+        let terms = || {
+            columns
+                .iter()
+                .zip(&weights)
+                .map(|(column, weight)| weight * column[row])
+        };
+        terms().fold(0.0, f64::max) + 0.05 * terms().sum::<f64>()
+    };
+    to_unit_range(&(0..scores.trials.len()).map(sum).collect::<Vec<_>>()).0
+}
+
+/// The rows to fit, best first. Of too many, half are the best and half cover the rest.
+fn worth_modelling(axes: &[Axis], points: &[&[f64]], losses: &[f64]) -> Vec<usize> {
+    let mut rows: Vec<usize> = (0..points.len()).collect();
+    rows.sort_by(|a, b| losses[*a].total_cmp(&losses[*b]));
+    if rows.len() <= MAX_POINTS {
+        return rows;
+    }
+    let distance = |a: usize, b: usize| Axis::distance(axes, points[a], points[b]);
+    farthest_first(points.len(), &rows[..MAX_POINTS / 2], MAX_POINTS, distance)
+}
+
+/// Narrows the rows to those near the best, and the bounds to their midst, once there are enough.
+fn close_in(axes: &[Axis], points: &[&[f64]], rows: &mut Vec<usize>, bounds: &mut [(f64, f64)]) {
+    let wanted = 10 + 3 * axes.len();
+    if rows.len() * 3 < wanted * 4 {
+        return;
+    }
+    let centre = points[rows[0]];
+    let distance = |row: &usize| Axis::distance(axes, centre, points[*row]);
+    let mut distances: Vec<f64> = rows.iter().map(distance).collect();
+    let radius = *distances
+        .select_nth_unstable_by(wanted - 1, f64::total_cmp)
+        .1;
+    rows.retain(|row| distance(row) <= radius);
+    for (index, bound) in bounds.iter_mut().enumerate() {
+        if axes[index] == Axis::Number && !centre[index].is_nan() {
+            let offsets = rows
+                .iter()
+                .map(|row| (points[*row][index] - centre[index]).abs());
+            let reach = 0.5 * offsets.fold(1e-6, f64::max);
+            *bound = (
+                (centre[index] - reach).max(0.0),
+                (centre[index] + reach).min(1.0),
+            );
+        }
+    }
+}

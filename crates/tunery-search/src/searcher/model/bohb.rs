@@ -1,0 +1,155 @@
+//! BOHB's model (Falkner et al., 2018): Parzen estimators over the results at the highest resource
+//! that has enough of them, with a share of random configs throughout.
+
+use rand::RngExt;
+
+use super::history::History;
+use super::scores::{Scores, levels};
+use super::tpe::parzen::{Parzen, spread};
+use super::tpe::{most_promising, split};
+use super::{Model, Turn, sobol};
+use crate::options::{OptionError, Options};
+use crate::space::{Kind, Parameters, Point};
+use crate::value::Value;
+
+/// The most kernels for the best trials, which bounds the cost.
+const MAX_GOOD: usize = 128;
+
+/// The options have the names and defaults of the paper's implementation, as Ray's `bohb_config`.
+pub struct Bohb {
+    min_points: usize,
+    good_share: f64,
+    candidates: usize,
+    random_fraction: f64,
+    bandwidth_factor: f64,
+    min_bandwidth: f64,
+}
+
+impl Bohb {
+    pub fn new(parameters: &Parameters, options: &mut Options) -> Result<Self, OptionError> {
+        let percent =
+            options.number_where("top_n_percent", "a number above 0 and below 100", |x| {
+                x > 0.0 && x < 100.0
+            })?;
+        let mut positive = |key| {
+            options.number_where(key, "a number from 1e-9 to 1000", |x| {
+                (1e-9..=1e3).contains(&x)
+            })
+        };
+        let (bandwidth_factor, min_bandwidth) =
+            (positive("bandwidth_factor")?, positive("min_bandwidth")?);
+        let candidates =
+            options.number_where("num_samples", "a whole number from 1 to 100000", |x| {
+                x.fract() == 0.0 && (1.0..=1e5).contains(&x)
+            })?;
+        Ok(Self {
+            min_points: options
+                .whole("min_points_in_model", 1)?
+                .map_or(parameters.len() + 1, |count| count as usize),
+            good_share: percent.unwrap_or(15.0) / 100.0,
+            candidates: candidates.map_or(64, |count| count as usize),
+            random_fraction: options.fraction("random_fraction")?.unwrap_or(1.0 / 3.0),
+            bandwidth_factor: bandwidth_factor.unwrap_or(3.0),
+            min_bandwidth: min_bandwidth.unwrap_or(1e-3),
+        })
+    }
+
+    /// The losses at the highest level with enough results for both densities.
+    fn at_highest_level(&self, history: &History) -> Option<Scores> {
+        let wanted = self.min_points.saturating_mul(2);
+        let all = Scores::new(history);
+        let trials: Vec<_> = all
+            .trials
+            .iter()
+            .map(|index| &history.trials[*index])
+            .collect();
+        let at_level = |level: &f64| {
+            let loss = |index: usize, objective| {
+                let trial = &history.trials[index];
+                if trial.is_failure() {
+                    Some(f64::NAN)
+                } else {
+                    trial.loss_at(*level, objective)
+                }
+            };
+            let trials: Vec<usize> = all
+                .trials
+                .iter()
+                .copied()
+                .filter(|index| loss(*index, 0).is_some())
+                .collect();
+            let column = |objective| {
+                trials
+                    .iter()
+                    .filter_map(|index| loss(*index, objective))
+                    .collect()
+            };
+            let columns = (0..history.objectives).map(column).collect();
+            let scores = Scores {
+                trials,
+                columns,
+                pending: all.pending.clone(),
+                are_places: false,
+            };
+            (scores.best(wanted).len() == wanted).then_some(scores)
+        };
+        match levels(&trials).as_slice() {
+            [] => all.suffice(wanted).then_some(all),
+            levels => levels.iter().rev().find_map(at_level),
+        }
+    }
+
+    /// Each point weighs as much as the uniform part, and bandwidths follow Scott's rule.
+    fn density<'a>(
+        &self,
+        parameters: &'a Parameters,
+        points: &[&[f64]],
+        widening: f64,
+    ) -> Parzen<'a> {
+        let bandwidth = |(index, kind): (usize, &Kind)| {
+            let (count, spread) = spread(kind, points, index);
+            let scott = 1.06
+                * spread
+                * libm::pow(count.max(1) as f64, -1.0 / (parameters.len() as f64 + 4.0));
+            match kind {
+                Kind::Number(numeric) => {
+                    let (from, to) = numeric.cell(0.5);
+                    widening * scott.max(self.min_bandwidth).max(0.25 * (to - from))
+                }
+                Kind::Category(_) => (0.5 * scott).max(self.min_bandwidth).min(1.0),
+            }
+        };
+        let kinds = parameters.list().iter().map(|parameter| &parameter.kind);
+        let bandwidths: Vec<f64> = kinds.enumerate().map(bandwidth).collect();
+        Parzen::new(parameters, points, vec![1.0; points.len() + 1], &bandwidths)
+    }
+}
+
+impl Model for Bohb {
+    fn propose(&self, turn: &mut Turn) -> (Point, Option<Value>) {
+        let history = turn.history;
+        let is_random = turn.stream.random::<f64>() < self.random_fraction;
+        let Some(scores) = (!is_random)
+            .then(|| self.at_highest_level(history))
+            .flatten()
+        else {
+            return (sobol::next_point(turn), None);
+        };
+        let wanted = (self.good_share * scores.trials.len() as f64) as usize;
+        let (good, rest) = split(
+            history,
+            &scores,
+            &scores.best(wanted.min(MAX_GOOD).max(self.min_points)),
+        );
+        let density = |points, widening| self.density(&history.parameters, points, widening);
+        let (source, good, rest) = (
+            density(&good, self.bandwidth_factor),
+            density(&good, 1.0),
+            density(&rest, 1.0),
+        );
+        (
+            most_promising(turn, &source, &good, &rest, self.candidates),
+            None,
+        )
+    }
+}

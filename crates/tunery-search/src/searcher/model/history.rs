@@ -1,0 +1,174 @@
+//! What a searcher knows of the trials so far.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hasher};
+
+use crate::searcher::{Observation, Outcome, TrialId};
+use crate::space::{Parameters, Point};
+use crate::value::Value;
+
+/// A curve keeps a result for good only once the resource has grown by this factor.
+const KEPT_GROWTH: f64 = 1.04;
+
+/// The trials whose configs lie in the space, in the order in which they were added.
+pub struct History {
+    pub parameters: Parameters,
+    pub objectives: usize,
+    /// Whether a scheduler may leave trials paused or stop them, so that their results so far
+    /// may be all that they ever give.
+    pub prunes: bool,
+    pub trials: Vec<Trial>,
+    indices: HashMap<TrialId, usize>,
+    tried: HashSet<u64>,
+}
+
+pub struct Trial {
+    pub point: Point,
+    /// `None` while it is pending.
+    pub outcome: Option<Outcome>,
+    /// Ascending.
+    resources: Vec<f64>,
+    /// The losses at each resource, end to end.
+    losses: Vec<f64>,
+}
+
+impl History {
+    pub fn new(parameters: Parameters, objectives: usize, prunes: bool) -> Self {
+        Self {
+            parameters,
+            objectives,
+            prunes,
+            trials: Vec::new(),
+            indices: HashMap::new(),
+            tried: HashSet::new(),
+        }
+    }
+
+    /// The new trial's index, unless its config is outside the space. An earlier result has no id.
+    pub fn add(&mut self, id: Option<TrialId>, config: &Value) -> Option<usize> {
+        let point = self.parameters.encode(config).ok()?;
+        let index = self.trials.len();
+        self.tried.insert(fingerprint(&point));
+        self.indices.extend(id.map(|id| (id, index)));
+        self.trials.push(Trial {
+            point,
+            outcome: None,
+            resources: Vec::new(),
+            losses: Vec::new(),
+        });
+        Some(index)
+    }
+
+    pub fn index(&self, id: TrialId) -> Option<usize> {
+        self.indices.get(&id).copied()
+    }
+
+    pub fn observe(&mut self, index: usize, observation: &Observation) {
+        let trial = &mut self.trials[index];
+        let resource = if observation.resource.is_nan() {
+            f64::INFINITY
+        } else {
+            observation.resource
+        };
+        // After a retry or an exploit, a trial goes over the same resources again.
+        let mut kept = trial
+            .resources
+            .partition_point(|earlier| *earlier < resource);
+        if let [.., before, last] = trial.resources[..kept]
+            && last < before * KEPT_GROWTH
+        {
+            kept -= 1;
+        }
+        trial.resources.truncate(kept);
+        trial.resources.push(resource);
+        trial.losses.truncate(kept * self.objectives);
+        let losses = observation
+            .losses
+            .iter()
+            .copied()
+            .chain(std::iter::repeat(f64::NAN));
+        trial.losses.extend(losses.take(self.objectives));
+        trial.outcome = None;
+    }
+
+    /// Whether no trial has this settled point.
+    pub fn is_new(&self, point: &[f64]) -> bool {
+        !self.tried.contains(&fingerprint(point))
+    }
+
+    pub fn distinct_points(&self) -> usize {
+        self.tried.len()
+    }
+
+    pub fn points(&self, indices: &[usize]) -> Vec<&[f64]> {
+        indices
+            .iter()
+            .map(|index| self.trials[*index].point.as_slice())
+            .collect()
+    }
+}
+
+impl Trial {
+    /// How far it has trained, if it has a result.
+    pub fn reach(&self) -> Option<f64> {
+        self.resources.last().copied()
+    }
+
+    /// NaN if it failed or has no result.
+    pub fn last_loss(&self, objective: usize) -> f64 {
+        match self.resources.len() {
+            count if count > 0 && self.outcome != Some(Outcome::Failed) => {
+                self.loss(count - 1, objective)
+            }
+            _ => f64::NAN,
+        }
+    }
+
+    /// Whether it ended with nothing to go by: an error, NaN or an infinitely bad loss.
+    pub fn is_failure(&self) -> bool {
+        let loss = self.last_loss(0);
+        let is_bad = loss.is_nan() || loss == f64::INFINITY;
+        is_bad && self.outcome.is_some() && !self.was_stopped_unseen()
+    }
+
+    pub fn was_stopped_unseen(&self) -> bool {
+        self.outcome == Some(Outcome::Pruned) && self.resources.is_empty()
+    }
+
+    /// Its loss at a resource, if its results span that. A completed trial stays at its last.
+    pub fn loss_at(&self, resource: f64, objective: usize) -> Option<f64> {
+        let next = self
+            .resources
+            .partition_point(|reached| *reached < resource);
+        match self.resources.get(next) {
+            None => (self.outcome == Some(Outcome::Completed)).then(|| self.last_loss(objective)),
+            Some(reached) if *reached == resource => Some(self.loss(next, objective)),
+            Some(reached) => {
+                let before = next.checked_sub(1)?;
+                let share =
+                    (resource - self.resources[before]) / (reached - self.resources[before]);
+                Some(
+                    self.loss(before, objective) * (1.0 - share)
+                        + self.loss(next, objective) * share,
+                )
+            }
+        }
+    }
+
+    fn loss(&self, result: usize, objective: usize) -> f64 {
+        self.losses[result * (self.losses.len() / self.resources.len()) + objective]
+    }
+}
+
+/// The same for points that differ by rounding error alone.
+fn fingerprint(point: &[f64]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for x in point {
+        hasher.write_i64(if x.is_nan() {
+            -1
+        } else {
+            (x * (1_u64 << 40) as f64 + 0.3) as i64
+        });
+    }
+    hasher.finish()
+}

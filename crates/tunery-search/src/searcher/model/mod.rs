@@ -1,0 +1,198 @@
+//! The searchers that see a space as points: what they share, and the part that differs.
+
+mod auto;
+mod bayesian;
+mod bohb;
+mod cmaes;
+mod earlier;
+mod history;
+mod scores;
+mod sobol;
+mod tpe;
+
+use history::History;
+
+use super::random::given_points;
+use super::{Observation, Outcome, SearchContext, SearchError, Searcher, Suggestion, TrialId};
+use crate::options::{OptionError, Options};
+use crate::random::{Stream, stream};
+use crate::space::{Parameters, Point, Space, SpaceError};
+use crate::value::Value;
+
+/// How many random points are tried in place of a repeat, before all points are gone through.
+const REDRAWS: usize = 64;
+
+/// One way of choosing the next point.
+trait Model: Send {
+    /// A settled point, and a note to be given back to `on_added`.
+    fn propose(&self, turn: &mut Turn) -> (Point, Option<Value>);
+
+    /// The history has a new trial at `index`.
+    fn on_added(&mut self, _history: &History, _index: usize, _note: Option<&Value>) {}
+
+    /// The trial at `index` has a result or has ended.
+    fn on_progress(&mut self, _history: &History, _index: usize) {}
+
+    fn is_slow(&self) -> bool {
+        false
+    }
+}
+
+/// All that one proposal may depend on.
+struct Turn<'a> {
+    history: &'a History,
+    seed: u64,
+    /// How many proposals came before.
+    number: u64,
+    stream: Stream,
+}
+
+/// A model with what every one needs: given points, earlier results, and no repeats.
+pub(super) struct ModelSearch {
+    model: Box<dyn Model>,
+    history: History,
+    given: Vec<Space>,
+    seed: u64,
+}
+
+impl ModelSearch {
+    /// `None` if no model has this name.
+    pub fn new(
+        name: &str,
+        context: SearchContext,
+        options: &mut Options,
+    ) -> Result<Option<Self>, SearchError> {
+        let parameters = Parameters::new(context.space);
+        let model: Box<dyn Model> = match name {
+            "auto" => Box::new(auto::Auto::new(&parameters, &context)),
+            "bohb" => Box::new(bohb::Bohb::new(&parameters, options)?),
+            "cmaes" => Box::new(cmaes::Cmaes::from_options(&context, options)?),
+            "gp" => Box::new(bayesian::Bayesian::new(initial_points(options)?)),
+            "sobol" => Box::new(sobol::Sobol),
+            "tpe" => Box::new(tpe::Tpe::new(initial_points(options)?)),
+            _ => return Ok(None),
+        };
+        refuse_grids(context.space)?;
+        if context.objectives.is_empty() && name != "sobol" {
+            return Err(options
+                .refuse("it needs a metric and a mode; give them to it or to the experiment")
+                .into());
+        }
+        let mut history = History::new(parameters, context.objectives.len(), context.prunes);
+        earlier::read(&mut history, &context, options)?;
+        let given = given_points(context.space, options)?;
+        Ok(Some(Self {
+            model,
+            history,
+            given,
+            seed: context.seed,
+        }))
+    }
+
+    /// The config of a point, unless a trial has it. Options that overlap give a config several
+    /// points, so the config's own point decides.
+    fn unless_tried(&self, point: &[f64]) -> Option<Value> {
+        let parameters = &self.history.parameters;
+        let config = self
+            .history
+            .is_new(point)
+            .then(|| parameters.decode(point))?;
+        let is_tried = parameters
+            .encode(&config)
+            .is_ok_and(|own| !self.history.is_new(&own));
+        (!is_tried).then_some(config)
+    }
+}
+
+impl Searcher for ModelSearch {
+    fn suggest(&mut self, _trial: TrialId, sample: u64) -> Result<Suggestion, SearchError> {
+        let mut stream = stream(self.seed, "suggestion", sample);
+        if let Some(given) = usize::try_from(sample)
+            .ok()
+            .and_then(|index| self.given.get(index))
+        {
+            return Ok(Suggestion::Config {
+                config: given.sample(&mut stream),
+                note: None,
+            });
+        }
+        let number = sample - self.given.len() as u64;
+        let mut turn = Turn {
+            history: &self.history,
+            seed: self.seed,
+            number,
+            stream,
+        };
+        let (point, note) = self.model.propose(&mut turn);
+        if let Some(config) = self.unless_tried(&point) {
+            return Ok(Suggestion::Config { config, note });
+        }
+        let parameters = &self.history.parameters;
+        let redrawn =
+            (0..REDRAWS).find_map(|_| self.unless_tried(&parameters.draw(&mut turn.stream)));
+        let config = match (
+            redrawn,
+            parameters.all().filter(|_| !parameters.has_computed()),
+        ) {
+            (Some(config), _) => Some(config),
+            (None, Some(mut all)) => all.find_map(|point| self.unless_tried(&point)),
+            (None, None) => Some(parameters.decode(&point)),
+        };
+        Ok(match config {
+            Some(config) => Suggestion::Config { config, note: None },
+            None => Suggestion::Finished {
+                reason: match self.history.distinct_points() {
+                    1 => "the search space has only one config, and it has been tried".into(),
+                    count => format!("all {count} configs of the search space have been tried"),
+                },
+            },
+        })
+    }
+
+    fn on_trial_added(&mut self, trial: TrialId, config: &Value, note: Option<&Value>) {
+        if let Some(index) = self.history.add(Some(trial), config) {
+            self.model.on_added(&self.history, index, note);
+        }
+    }
+
+    fn on_result(&mut self, trial: TrialId, observation: &Observation) {
+        if let Some(index) = self.history.index(trial) {
+            self.history.observe(index, observation);
+            self.model.on_progress(&self.history, index);
+        }
+    }
+
+    fn on_trial_ended(&mut self, trial: TrialId, outcome: Outcome) {
+        if let Some(index) = self.history.index(trial) {
+            self.history.trials[index].outcome = Some(outcome);
+            self.model.on_progress(&self.history, index);
+        }
+    }
+
+    fn is_slow(&self) -> bool {
+        self.model.is_slow()
+    }
+}
+
+fn initial_points(options: &mut Options) -> Result<Option<usize>, OptionError> {
+    Ok(options
+        .whole("n_initial_points", 0)?
+        .map(|count| count as usize))
+}
+
+fn refuse_grids(space: &Space) -> Result<(), SpaceError> {
+    match space {
+        Space::Grid(_) => Err(SpaceError::new(
+            "only the random searcher goes through a grid_search; make this a choice",
+        )),
+        Space::Map(entries) => entries
+            .iter()
+            .try_for_each(|(key, inner)| refuse_grids(inner).map_err(|error| error.under(key))),
+        Space::List(items) | Space::Tuple(items) => items
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, item)| refuse_grids(item).map_err(|error| error.under(index))),
+        Space::Choice(options) => options.iter().try_for_each(refuse_grids),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,226 @@
+//! One comparable score per trial and objective, although trials stop at different resources.
+//!
+//! Losses are only ever compared at the same resource. At the lowest, trials take places by their
+//! losses there. At each higher one, those that got so far deal their places out again among
+//! themselves, by their losses there, while the others keep theirs. The final places become normal
+//! scores (the copula of Salinas et al., 2020). Where nothing was cut short, the score is the loss.
+
+use super::history::{History, Trial};
+use crate::math::{farthest_first, normal};
+use crate::objective::rank_losses;
+use crate::pareto;
+use crate::searcher::Outcome;
+
+/// Resources closer than this factor count as one level.
+const LEVEL_GROWTH: f64 = 1.15;
+
+pub struct Scores {
+    /// The indices of the trials that have a score.
+    pub trials: Vec<usize>,
+    /// For each objective, their scores. Lower is better, and NaN stands for a failure.
+    pub columns: Vec<Vec<f64>>,
+    /// The indices of the unfinished trials that have none yet.
+    pub pending: Vec<usize>,
+    /// Whether the scores are places rather than losses.
+    pub are_places: bool,
+}
+
+impl Scores {
+    pub fn new(history: &History) -> Self {
+        Self::among(history, 0..history.trials.len())
+    }
+
+    pub fn among(history: &History, indices: impl Iterator<Item = usize>) -> Self {
+        let (mut trials, mut pending) = (Vec::new(), Vec::new());
+        for index in indices {
+            let trial = &history.trials[index];
+            if trial.outcome.is_none() && !(history.prunes && trial.reach().is_some()) {
+                pending.push(index);
+            } else if !trial.was_stopped_unseen() {
+                trials.push(index);
+            }
+        }
+        let scored: Vec<&Trial> = trials.iter().map(|index| &history.trials[*index]).collect();
+        let levels = levels(&scored);
+        let column = |objective| match levels.as_slice() {
+            [] => scored
+                .iter()
+                .map(|trial| trial.last_loss(objective))
+                .collect(),
+            levels => normal_scores(&scored, levels, objective),
+        };
+        let columns = (0..history.objectives).map(column).collect();
+        Self {
+            trials,
+            columns,
+            pending,
+            are_places: !levels.is_empty(),
+        }
+    }
+
+    /// Whether there are `wanted` scores, and not only failures.
+    pub fn suffice(&self, wanted: usize) -> bool {
+        self.trials.len() >= wanted.max(2) && (0..self.trials.len()).any(|row| self.is_success(row))
+    }
+
+    fn is_success(&self, row: usize) -> bool {
+        self.columns
+            .iter()
+            .all(|column| column[row] < f64::INFINITY)
+    }
+
+    /// The rows of up to `wanted` of the best trials, best first and without failures.
+    ///
+    /// Several objectives rank by non-dominated front. The front that does not fit whole gives
+    /// its extremes and then the points that are farthest from those taken.
+    pub fn best(&self, wanted: usize) -> Vec<usize> {
+        let mut rows: Vec<usize> = (0..self.trials.len())
+            .filter(|row| self.is_success(*row))
+            .collect();
+        if let [column] = self.columns.as_slice() {
+            let order = |a: &usize, b: &usize| rank_losses(column[*a], column[*b]).then(a.cmp(b));
+            if wanted < rows.len() {
+                rows.select_nth_unstable_by(wanted, order);
+                rows.truncate(wanted);
+            }
+            rows.sort_unstable_by(order);
+            return rows;
+        }
+        let losses = |row: &usize| self.columns.iter().map(|column| column[*row]).collect();
+        let losses: Vec<Vec<f64>> = rows.iter().map(losses).collect();
+        let ranks = pareto::ranks(&losses);
+        let mut best = Vec::new();
+        for rank in 0.. {
+            if best.len() >= wanted.min(rows.len()) {
+                break;
+            }
+            let front: Vec<usize> = (0..rows.len())
+                .filter(|index| ranks[*index] == rank)
+                .collect();
+            let members: Vec<&[f64]> = front
+                .iter()
+                .map(|index| losses[*index].as_slice())
+                .collect();
+            best.extend(
+                spread_over(&members, wanted - best.len())
+                    .into_iter()
+                    .map(|member| rows[front[member]]),
+            );
+        }
+        best
+    }
+}
+
+fn spread_over(front: &[&[f64]], wanted: usize) -> Vec<usize> {
+    let by = |objective: usize| {
+        move |a: &usize, b: &usize| rank_losses(front[*a][objective], front[*b][objective])
+    };
+    let ends = |objective| {
+        let members = || 0..front.len();
+        let (best, worst) = (
+            members().min_by(by(objective))?,
+            members().max_by(by(objective))?,
+        );
+        Some((
+            best,
+            (front[worst][objective] - front[best][objective]).max(f64::MIN_POSITIVE),
+        ))
+    };
+    let (extremes, spans): (Vec<usize>, Vec<f64>) = (0..front[0].len()).filter_map(ends).unzip();
+    let distance = |a: usize, b: usize| {
+        let each = front[a].iter().zip(front[b]).zip(&spans);
+        each.map(|((a, b), span)| ((a - b) / span).powi(2)).sum()
+    };
+    farthest_first(front.len(), &extremes, wanted, distance)
+}
+
+/// The resources at which trials were left, then infinity. Empty if none was, or if all were
+/// left at the same.
+pub fn levels(trials: &[&Trial]) -> Vec<f64> {
+    let unfinished = trials
+        .iter()
+        .filter(|trial| matches!(trial.outcome, None | Some(Outcome::Pruned)));
+    let mut levels: Vec<f64> = unfinished.filter_map(|trial| trial.reach()).collect();
+    let succeeded = trials.iter().filter(|trial| !trial.is_failure());
+    if levels.is_empty()
+        || succeeded
+            .filter_map(|trial| trial.reach())
+            .all(|reach| reach == levels[0])
+    {
+        return Vec::new();
+    }
+    levels.push(f64::INFINITY);
+    levels.sort_unstable_by(f64::total_cmp);
+    levels.dedup_by(|next, kept| *next == *kept || *next < *kept * LEVEL_GROWTH);
+    levels
+}
+
+fn normal_scores(trials: &[&Trial], levels: &[f64], objective: usize) -> Vec<f64> {
+    // From 0 to 1; NaN for a trial that has no place yet.
+    let mut places = vec![f64::NAN; trials.len()];
+    let mut rows: Vec<usize> = (0..trials.len())
+        .filter(|row| trials[*row].last_loss(objective) < f64::INFINITY)
+        .collect();
+    let successes = rows.clone();
+    for level in levels {
+        rows.retain(|row| {
+            trials[*row].outcome == Some(Outcome::Completed)
+                || trials[*row].reach() >= Some(*level)
+                || places[*row].is_nan()
+        });
+        let entry = |row: &usize| {
+            let trial = trials[*row];
+            // A trial whose results all lie between two levels joins at the higher with its last.
+            let is_passed = trial.reach() < Some(*level);
+            let loss = trial
+                .loss_at(*level, objective)
+                .or(is_passed.then(|| trial.last_loss(objective)))?;
+            Some((*row, loss))
+        };
+        deal(&mut places, rows.iter().filter_map(entry).collect());
+    }
+    let mut scores = vec![f64::NAN; trials.len()];
+    deal(
+        &mut scores,
+        successes.iter().map(|row| (*row, places[*row])).collect(),
+    );
+    scores
+        .iter()
+        .map(|place| {
+            if place.is_nan() {
+                f64::NAN
+            } else {
+                normal::quantile(*place)
+            }
+        })
+        .collect()
+}
+
+/// Deals the places of these rows out again in the order of their losses. Rows without a place
+/// get new ones, evenly between their neighbours'. Equal losses share the mean of their places.
+fn deal(places: &mut [f64], mut entries: Vec<(usize, f64)>) {
+    entries.sort_by(|a, b| rank_losses(a.1, b.1));
+    let mut held: Vec<f64> = entries
+        .iter()
+        .map(|(row, _)| places[*row])
+        .filter(|place| !place.is_nan())
+        .collect();
+    held.sort_unstable_by(f64::total_cmp);
+    let mut dealt = Vec::with_capacity(entries.len());
+    let mut below = 0.0;
+    let runs = entries.split_inclusive(|(row, _)| !places[*row].is_nan());
+    for (run, holder) in runs.zip(held.into_iter().map(Some).chain([None])) {
+        let above = holder.unwrap_or(1.0);
+        let gaps = run.len() + usize::from(holder.is_none());
+        dealt.extend(
+            (1..=run.len())
+                .map(|step| above - (above - below) * (gaps - step) as f64 / gaps as f64),
+        );
+        below = above;
+    }
+    let mut dealt = dealt.into_iter();
+    for tied in entries.chunk_by(|a, b| rank_losses(a.1, b.1).is_eq()) {
+        let shared = dealt.by_ref().take(tied.len()).sum::<f64>() / tied.len() as f64;
+        tied.iter().for_each(|(row, _)| places[*row] = shared);
+    }
+}

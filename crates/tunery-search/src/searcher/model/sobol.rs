@@ -1,0 +1,96 @@
+//! An Owen-scrambled Sobol sequence (Burley, 2020), which also opens the other models' searches.
+
+use rand::RngExt;
+
+use super::history::{History, Trial};
+use super::scores::Scores;
+use super::{Model, Turn};
+use crate::gp::Axis;
+use crate::random::stream;
+use crate::searcher::Outcome;
+use crate::space::{Kind, Point};
+use crate::value::Value;
+
+/// The library's sequence ends here. Past it, and past its last dimension, it is scrambled anew.
+const LENGTH: u64 = 1 << 16;
+/// How many other sequences are tried for a point that is a repeat or lies among failures.
+const ALTERNATIVES: u64 = 16;
+/// A point lies among failures if so many of the nearest finished trials failed.
+const NEIGHBOURS: usize = 3;
+/// Only the latest trials are looked at for that.
+const REMEMBERED: usize = 1000;
+
+pub struct Sobol;
+
+impl Model for Sobol {
+    fn propose(&self, turn: &mut Turn) -> (Point, Option<Value>) {
+        (next_point(turn), None)
+    }
+}
+
+/// A model's next point while it has too few scores, by default three more than the parameters.
+///
+/// The very first lies near the middle of the space. That is the best blind guess, and it gives
+/// a scheduler a fair trial to stop the next ones against.
+pub fn opening(turn: &mut Turn, scores: &Scores, wanted: Option<usize>) -> Option<Point> {
+    let parameters = &turn.history.parameters;
+    if scores.suffice(wanted.unwrap_or((parameters.len() + 3).min(10))) {
+        return None;
+    }
+    if !turn.history.trials.is_empty() {
+        return Some(next_point(turn));
+    }
+    Some(parameters.at(|index| match parameters.list()[index].kind {
+        Kind::Number(_) => turn.stream.random_range(0.4..0.6),
+        Kind::Category(_) => turn.stream.random(),
+    }))
+}
+
+pub fn next_point(turn: &Turn) -> Point {
+    let history = turn.history;
+    let from_sequence = |sequence: u64| {
+        let mut scrambles = stream(
+            turn.seed,
+            "sobol",
+            turn.number / LENGTH * ALTERNATIVES + sequence,
+        );
+        let scramble: u32 = scrambles.random();
+        history.parameters.at(|index| {
+            let (block, dimension) = (
+                index as u32 / sobol_burley::NUM_DIMENSIONS,
+                index as u32 % sobol_burley::NUM_DIMENSIONS,
+            );
+            f64::from(sobol_burley::sample(
+                (turn.number % LENGTH) as u32,
+                dimension,
+                scramble.wrapping_add(block),
+            ))
+        })
+    };
+    let is_promising =
+        |point: &Point| history.is_new(point) && !lies_among_failures(history, point);
+    (0..ALTERNATIVES)
+        .map(from_sequence)
+        .find(is_promising)
+        .unwrap_or_else(|| from_sequence(0))
+}
+
+fn lies_among_failures(history: &History, point: &[f64]) -> bool {
+    let recent = &history.trials[history.trials.len().saturating_sub(REMEMBERED)..];
+    let failed = |trial: &Trial| match history.objectives {
+        0 => trial.outcome == Some(Outcome::Failed),
+        _ => trial.is_failure(),
+    };
+    if recent.iter().filter(|trial| failed(trial)).count() < NEIGHBOURS {
+        return false;
+    }
+    let axes = Axis::all(&history.parameters);
+    let ended = recent.iter().filter(|trial| trial.outcome.is_some());
+    let mut nearest: Vec<_> = ended
+        .map(|trial| (Axis::distance(&axes, point, &trial.point), failed(trial)))
+        .collect();
+    nearest.select_nth_unstable_by(NEIGHBOURS - 1, |a, b| {
+        a.0.total_cmp(&b.0).then(a.1.cmp(&b.1))
+    });
+    nearest[..NEIGHBOURS].iter().all(|(_, failed)| *failed)
+}

@@ -1,0 +1,142 @@
+"""What the engine's model-based searchers have in common."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from tunery.tune import _checks
+from tunery.tune._objectives import Names, as_list, objectives
+from tunery.tune.result import TRAINING_ITERATION
+from tunery.tune.search._built_in import BuiltInSearcher
+from tunery.tune.utils import flatten_dict, unflatten_dict
+
+#: The most iterations without a score that are filled in between two with one.
+_LONGEST_GAP = 1000
+
+Points = Sequence[dict[str, Any]] | None
+
+
+class ModelSearcher(BuiltInSearcher):
+    """Keeps the results that it is given in its spec, so that a resume has them too."""
+
+    _name: ClassVar[str]
+
+    def __init__(
+        self,
+        space: dict[str, Any] | None = None,
+        metric: Names = None,
+        mode: Names = None,
+        seed: int | None = None,
+        points_to_evaluate: Points = None,
+    ) -> None:
+        super().__init__(metric, mode)
+        _checks.instance("space", space, dict)
+        _checks.instance("points_to_evaluate", points_to_evaluate, list, tuple)
+        self._space = space
+        self._options: dict[str, Any] = {
+            "seed": _checks.optional_whole("seed", seed, 0),
+            "points_to_evaluate": list(points_to_evaluate or ()) or None,
+        }
+        self._evaluated: list[dict[str, Any]] = []
+
+    def _spec(self) -> dict[str, Any]:
+        options = {**self._options, "evaluated_points": self._evaluated or None}
+        return {
+            "name": self._name,
+            "options": {key: it for key, it in options.items() if it is not None},
+            "objectives": objectives(self._metric, self._mode),
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_evaluated": list(self._evaluated)}
+
+    def add_evaluated_point(
+        self,
+        parameters: dict[str, Any],
+        value: float | Sequence[float] | None,
+        error: bool = False,
+        pruned: bool = False,
+        intermediate_values: Sequence[Any] | None = None,
+    ) -> None:
+        """Learns of a trial that it did not suggest, unless that lies outside the space.
+
+        Args:
+            parameters: Its config. `"a/b"` stands for a nested key.
+            value: Its score, or one for each metric.
+            error: It failed.
+            pruned: It was stopped early, so it counts by its `intermediate_values` only.
+            intermediate_values: Its score after each iteration.
+        """
+        _checks.instance("parameters", parameters, Mapping)
+        self._add_evaluated(
+            config=self._nested(parameters),
+            value=value,
+            error=bool(error),
+            pruned=bool(pruned),
+            intermediate_values=[]
+            if intermediate_values is None
+            else list(intermediate_values),
+        )
+
+    def add_evaluated_trials(
+        self, trials_or_analysis: Any, metric: Names = None
+    ) -> None:
+        """Learns from the finished ones of a `ResultGrid`, an `ExperimentAnalysis` or trials.
+
+        Trials that stopped at different iterations are compared at equal ones.
+        """
+        source = getattr(trials_or_analysis, "_experiment_analysis", trials_or_analysis)
+        trials = getattr(source, "trials", source)
+        metrics = as_list(metric) or self._metrics()
+        trials = trials if isinstance(trials, (list, tuple)) else [trials]
+        curves = {it: _curve(it, metrics) for it in trials if it.status == "TERMINATED"}
+        longest = max(map(len, curves.values()), default=0)
+        if not longest:
+            warnings.warn(
+                f"none of these trials finished with {', '.join(map(repr, metrics))}",
+                stacklevel=2,
+            )
+        for trial in trials:
+            if trial.status == "ERROR":
+                self._add_evaluated(config=trial.config, error=True)
+            elif curve := curves.get(trial):
+                self._add_evaluated(
+                    config=trial.config,
+                    pruned=len(curve) < longest,
+                    intermediate_values=curve,
+                )
+
+    def _add_evaluated(self, **point: Any) -> None:
+        vars(self).pop("_engine", None)
+        self._evaluated.append(point)
+
+    def _nested(self, parameters: Mapping[Any, Any]) -> dict[str, Any]:
+        """Splits keys at `/`, but for those that the space itself spells so."""
+        whole = self._space or self._offered_space or ()
+        paths = {
+            key: value
+            for key, value in parameters.items()
+            if isinstance(key, str) and key not in whole
+        }
+        return {**parameters, **unflatten_dict(paths)}
+
+
+def _curve(trial: Any, metrics: list[str]) -> list[list[Any]]:
+    """A trial's latest scores at each iteration. A pickled trial has only its last."""
+    table = vars(trial).get("_table")
+    results = (
+        table.view.history(trial._number, table.objects)
+        if table is not None
+        else [trial.last_result]
+    )
+    curve: list[list[Any]] = []
+    for result in map(flatten_dict, results):
+        if all(metric in result for metric in metrics):
+            scores = [result[metric] for metric in metrics]
+            gap = int(result.get(TRAINING_ITERATION, 1)) - len(curve) - 1
+            curve += [curve[-1] if curve else scores] * min(gap, _LONGEST_GAP) + [
+                scores
+            ]
+    return curve
