@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import Browser, sync_playwright
+
 from tunery import tune
 
 REPEATS = 5
@@ -35,7 +36,8 @@ BROWSER_FLAGS = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-# Notes when the table and the curves were first on screen, and when the last curve was.
+# Notes when the table and curves were first on screen, which may be before the whole
+# journal is read, and when the last curve of the last trial was.
 WATCH_PAGE = """
 window.times = {};
 const look = () => {
@@ -44,7 +46,7 @@ const look = () => {
   if (window.done) return (times.whole = now);
   const has = (selector) => document.querySelector(selector);
   window.drawn = has("tbody tr") && has("[aria-busy]");
-  window.done = drawn && !has("[aria-busy=true]");
+  window.done = drawn && !has("[aria-busy=true], .reading");
   requestAnimationFrame(look);
 };
 look();
@@ -107,7 +109,7 @@ def view(browser: Browser, path: Path) -> dict[str, float]:
                 )
                 seen = page.evaluate("times")
                 times[f"first view, from {origin}"] = seen["first"] - started
-                times[f"every curve drawn, from {origin}"] = seen["whole"] - started
+                times[f"every trial drawn, from {origin}"] = seen["whole"] - started
                 started = time.time()
     return times
 

@@ -7,8 +7,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import tunery
 from dashboard_rig import MARKUP
+
+import tunery
 from tunery import tune
 from tunery.tune.schedulers import ASHAScheduler, PopulationBasedTraining
 
@@ -132,6 +133,7 @@ def endless(storage):
         "lr": tune.loguniform(1e-4, 1e-1),
         "activation": tune.choice([math.sin, math.cos]),
         "shape": tune.choice([(1, 2), (3, 4)]),
+        "seed": tune.sample_from(lambda config: config["model"]["layers"] + 100),
         "model": {"layers": tune.randint(1, 5)},
         "optimizer": tune.choice(
             [{"name": "adam"}, {"name": "sgd", "momentum": tune.uniform(0, 1)}]

@@ -157,6 +157,7 @@ def test_an_added_trial_gets_the_space_s_own_values(live):
     added = live.post("/endless/trials", {"config": config})["trial"]
     lines = dict(live.get(f"/endless/trials/{added}")["config_lines"])
     assert (lines["lr"], lines["model/layers"]) == ("1.0", "3")
+    assert lines["seed"] == "103"
     assert 0 <= float(lines["optimizer/momentum"]) <= 1
     until(lambda: live.get(f"/endless/trials/{added}")["metrics"])
     text = live.get(f"/endless/trials/{added}/output")["text"]

@@ -173,6 +173,8 @@ def test_a_selection_in_one_view_shows_in_the_others(page, expect, dashboard):
     )
     page.mouse.up()
     expect(rows(page)).to_have_text([re.compile("_00000")])
+    page.mouse.dblclick(chart["x"] + chart["width"] / 2, chart["y"] + 2)
+    expect(rows(page)).to_have_count(6)
 
 
 def test_the_keyboard_is_enough(page, expect, dashboard):

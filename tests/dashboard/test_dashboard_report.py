@@ -3,6 +3,7 @@ import subprocess
 from html.parser import HTMLParser
 
 from dashboard_rig import MARKUP, TUNERY
+
 from tunery import tune
 
 

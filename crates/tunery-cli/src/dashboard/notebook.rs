@@ -83,7 +83,7 @@ fn table(state: &ExperimentState, trials: &[&Trial], objective: &Objective) -> S
         let first = [&state.label(trial.id), trial.status.name(), &score];
         rows += &row("td", first, &paths.iter().map(cell).collect::<Vec<_>>());
     }
-    format!("<table>{rows}</table>")
+    format!(r#"<table cellpadding="4">{rows}</table>"#)
 }
 
 /// `curves` come best first. `None` if they have no finite point.

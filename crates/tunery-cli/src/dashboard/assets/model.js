@@ -5,6 +5,7 @@ import { Selection } from "tunery/selection.js";
 const POLL_MS = 1000;
 /** An experiment that has ended may still be resumed. */
 const IDLE_POLL_MS = 4000;
+const READING_POLL_MS = 100;
 
 export const OUTCOMES = ["completed", "stopped", "failed", "running", "paused", "pending"];
 const COUNTERS = new Set(["training_iteration", "time_total_s"]);
@@ -156,7 +157,8 @@ export class Model {
       if (this.#hurried) continue;
       await new Promise((resolve) => {
         this.#wake = resolve;
-        if (this.source.updates) setTimeout(resolve, this.summary?.live ? POLL_MS : IDLE_POLL_MS);
+        const waits = { running: POLL_MS, reading: READING_POLL_MS };
+        if (this.source.updates) setTimeout(resolve, waits[this.summary?.status] ?? IDLE_POLL_MS);
       });
     }
   }
@@ -178,7 +180,8 @@ export class Model {
     const metric = summary.objective?.metric;
     const aim = JSON.stringify(summary.objective);
     const aimed = aim !== JSON.stringify(this.objective);
-    const steady = summary.cursor === this.summary?.cursor && summary.live === this.summary.live;
+    const steady =
+      summary.cursor === this.summary?.cursor && summary.status === this.summary.status;
     if (steady && !aimed) {
       this.summary = summary;
       if (summary.live) this.changed();

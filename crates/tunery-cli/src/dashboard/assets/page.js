@@ -1,5 +1,6 @@
 // One experiment's page: the bar, the glance, a tab of charts, the table and the opened trial.
 
+import { stopPointing } from "tunery/charts/pointer.js";
 import { element, fill, menu, rebuild, setOptions, setText } from "tunery/dom.js";
 import { capitalize, formatDate } from "tunery/format.js";
 import { Model } from "tunery/model.js";
@@ -115,6 +116,7 @@ export class ExperimentPage {
 
   close() {
     this.#listeners.abort();
+    stopPointing(this.model);
     this.model.close();
   }
 
@@ -125,6 +127,7 @@ export class ExperimentPage {
 
   #showTab(tab) {
     this.#current = tab;
+    stopPointing(this.model);
     this.model.changed();
   }
 
@@ -190,7 +193,9 @@ export class ExperimentPage {
     const note = source.updates
       ? `This experiment ${ended}, so it cannot be steered.`
       : `Report of ${formatDate(summary.now)}`;
-    setText(this.#note, steerable ? "" : note);
+    const reading =
+      summary.status === "reading" && "These are the first trials. The rest are being read…";
+    setText(this.#note, steerable ? "" : reading || note);
     this.#aim.hidden = !objective;
     if (!objective) return;
     const metrics = [...new Set([...summary.metrics, objective.metric])];

@@ -1,11 +1,11 @@
 // Where the page gets its data: the server's JSON API, or the copy inside a report.
 
-export async function callApi(path, query = {}, body = undefined) {
+export async function callApi(path, query = {}, { body, preview = false } = {}) {
   const given = Object.entries(query).filter(([, value]) => value != null);
   const token = new URLSearchParams(location.search).get("token");
   const response = await fetch(`api/experiments${path}?${new URLSearchParams(given)}`, {
     method: body === undefined ? "GET" : "POST",
-    headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
+    headers: { Authorization: `Bearer ${token}`, ...(preview && { "Tunery-Preview": "1" }) },
     body,
   }).catch(() => {
     throw new Error("The dashboard does not answer. Is `tunery dashboard` still running?");
@@ -16,7 +16,10 @@ export async function callApi(path, query = {}, body = undefined) {
 }
 
 export function serverSource(name) {
-  const call = (path, query, body) => callApi(`/${encodeURIComponent(name)}${path}`, query, body);
+  const base = `/${encodeURIComponent(name)}`;
+  // While a long journal is first being read, these give the part that has been.
+  const call = (path, query) => callApi(base + path, query, { preview: true });
+  const post = (path, body = "{}") => callApi(base + path, {}, { body });
   return {
     updates: true,
     summary: (objective) => call("", { ...objective }),
@@ -29,9 +32,9 @@ export function serverSource(name) {
     trial: (number) => call(`/trials/${number}`),
     output: (number, stream) => call(`/trials/${number}/output`, { stream }),
     /** `config` is JSON text, so that large integers keep their digits. */
-    addTrial: (config) => call("/trials", {}, `{"config":${config}}`),
-    steerTrial: (number, action) => call(`/trials/${number}/${action}`, {}, "{}"),
-    stop: () => call("/stop", {}, "{}"),
+    addTrial: (config) => post("/trials", `{"config":${config}}`),
+    steerTrial: (number, action) => post(`/trials/${number}/${action}`),
+    stop: () => post("/stop"),
   };
 }
 

@@ -16,7 +16,7 @@ const FEWEST_POINTS: usize = 8;
 const MOST_POINTS: usize = 1000;
 const MOST_RECORDS: usize = 100;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Metrics {
     names: Vec<String>,
     ids: HashMap<String, usize>,
@@ -25,7 +25,7 @@ pub(super) struct Metrics {
 }
 
 /// When a metric reached a new low or high in any trial, and its value then.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub(in crate::dashboard) struct Records {
     min: Vec<(Time, f64)>,
     max: Vec<(Time, f64)>,
@@ -84,7 +84,7 @@ pub(super) enum Mark {
 }
 
 /// One trial's results, by position.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct History {
     /// The iteration and the total time.
     steps: Vec<(u64, f64)>,
@@ -94,6 +94,7 @@ pub(super) struct History {
 }
 
 /// One metric, which need not be in every result.
+#[derive(Clone)]
 struct Series {
     metric: usize,
     positions: Vec<u32>,
@@ -271,6 +272,8 @@ impl Watched {
     /// The curves that changed since a cursor. Those of all trials share a `budget` of points.
     pub fn curves(&self, metric: &str, since: Option<&str>, budget: usize) -> CurveList {
         let (trials, complete) = self.changed_since(since);
+        // The trials that a preview lacks need their share too.
+        let budget = if self.is_preview { budget / 5 } else { budget };
         let limit = budget / self.state().trials.len().max(1);
         let curves = trials.iter().map(|trial| self.curve(trial, metric, limit));
         let Metrics { ids, records, .. } = &self.notes.metrics;

@@ -10,6 +10,7 @@ mod summary;
 mod trials;
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use tunery_core::ids::TrialId;
 use tunery_core::record::{AttemptStarted, Origin, Record};
@@ -23,15 +24,19 @@ pub(super) use summary::{Importances, Pareto, Summary};
 use trials::Source;
 pub(super) use trials::{Details, Output, Stream, TrialList};
 
+const RECORDS_PER_CLOCK_READING: u64 = 1024;
+
 /// An experiment that is being followed.
 pub(super) struct Watched {
     pub experiment: Experiment,
     /// Whether a driver was there to take requests, at the last look.
     pub live: bool,
+    /// Whether it holds only the beginning of the journal.
+    is_preview: bool,
     notes: Notes,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Notes {
     /// How many records there were.
     records: u64,
@@ -40,7 +45,7 @@ struct Notes {
     trials: Vec<TrialNotes>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct TrialNotes {
     /// The number of the last record that changed it.
     changed: u64,
@@ -52,12 +57,35 @@ struct TrialNotes {
 
 impl Watched {
     pub fn open(location: &Location) -> Result<Self, StoreError> {
+        Self::open_with_previews(location, Duration::MAX, drop)
+    }
+
+    /// While a long journal is being read, gives `show` copies of what has been read so far: one
+    /// after `first`, and then ever more seldom.
+    pub fn open_with_previews(
+        location: &Location,
+        first: Duration,
+        mut show: impl FnMut(Self),
+    ) -> Result<Self, StoreError> {
+        let (started, mut due) = (Instant::now(), first);
         let mut notes = Notes::default();
-        let experiment =
-            Experiment::open_with(location, &mut |state, _, record| notes.take(state, record))?;
+        let experiment = Experiment::open_with(location, &mut |state, _, record| {
+            notes.take(state, record);
+            if notes.records % RECORDS_PER_CLOCK_READING == 0 && started.elapsed() >= due {
+                let experiment = Experiment::from_state(location, state.clone());
+                show(Self {
+                    experiment,
+                    live: false,
+                    is_preview: true,
+                    notes: notes.clone(),
+                });
+                due = started.elapsed() * 5;
+            }
+        })?;
         let mut watched = Self {
             experiment,
             live: false,
+            is_preview: false,
             notes,
         };
         watched.look_for_driver()?;
@@ -179,5 +207,40 @@ impl Notes {
                 notes.history.mark(Mark::Cloned);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tunery::{Space, Tuner};
+
+    use super::*;
+
+    #[test]
+    fn an_update_since_a_preview_brings_the_rest_and_no_more() {
+        let storage = tempfile::tempdir().unwrap();
+        let tuner = Tuner::new(Space::new())
+            .storage_path(&storage)
+            .name("long")
+            .num_samples(60);
+        let results = tuner.fit(|trial| {
+            for step in 0..50 {
+                trial.report([("loss", f64::from(step))])?;
+            }
+            Ok(())
+        });
+        results.unwrap();
+        let location = Location::parse(storage.path().join("long").to_str().unwrap()).unwrap();
+        let mut previews = Vec::new();
+        let whole =
+            Watched::open_with_previews(&location, Duration::ZERO, |it| previews.push(it)).unwrap();
+
+        let preview = &previews[0];
+        assert_eq!(preview.summary(None).status, "reading");
+        assert!(preview.state().results < whole.state().results);
+        let (changed, complete) = whole.changed_since(Some(&preview.cursor()));
+        let was_open = |it: &&Trial| !preview.state().get(it.id).is_some_and(Trial::is_ended);
+        let rest: Vec<_> = whole.state().listed_trials().filter(was_open).collect();
+        assert_eq!((changed, complete), (rest, false));
     }
 }

@@ -133,6 +133,7 @@ impl Watched {
             name: self.experiment.location().name(),
             id: &state.experiment_id,
             status: match state.run_end.as_ref().map(|end| end.cause) {
+                _ if self.is_preview => "reading",
                 None if live => "running",
                 None => "crashed",
                 Some(RunEndCause::Finished) => "finished",

@@ -53,7 +53,7 @@ struct AttemptRow<'a> {
 }
 
 /// The checkpoint that an attempt started from.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub(super) struct Source {
     trial: u32,
     attempt: u32,

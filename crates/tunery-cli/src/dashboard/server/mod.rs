@@ -40,7 +40,7 @@ pub(super) fn run(root: Location, port: Option<u16>) -> Result<(), Error> {
         note("Open this URL in a browser. Ctrl-C ends the dashboard, not the experiment.");
     }
     // Reading a large journal then overlaps with the time it takes to open a browser.
-    std::thread::spawn(move || shelf.read_ahead());
+    shelf.read_ahead();
 
     serve(listener, router).map_err(|error| Error::failure(format!("cannot serve: {error}")))
 }

@@ -1,10 +1,12 @@
 //! The requests that only read.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{Path, Query, State};
+use axum::extract::{FromRequestParts, Path, Query, State};
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -20,8 +22,26 @@ const CURVE_POINTS: usize = 160_000;
 const OUTPUT_BYTES: usize = 64 << 10;
 
 pub(super) type Answer = Result<Response, Refusal>;
-type Served = State<Arc<Shelf>>;
 type Asked<T> = Result<Query<T>, QueryRejection>;
+
+/// The page sends this header. Scripts do not, so they never get part of an experiment.
+const TAKES_PREVIEW: &str = "tunery-preview";
+
+pub(super) struct Served {
+    shelf: Arc<Shelf>,
+    takes_preview: bool,
+}
+
+impl FromRequestParts<Arc<Shelf>> for Served {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, shelf: &Arc<Shelf>) -> Result<Self, Infallible> {
+        Ok(Self {
+            shelf: shelf.clone(),
+            takes_preview: parts.headers.contains_key(TAKES_PREVIEW),
+        })
+    }
+}
 
 /// A query that refuses parameters it does not know, but for the token.
 macro_rules! query {
@@ -56,11 +76,18 @@ fn answer(data: impl Serialize) -> Answer {
 }
 
 async fn read(
-    State(shelf): Served,
+    served: Served,
     name: String,
     look: impl FnOnce(&Watched) -> Answer + Send + 'static,
 ) -> Answer {
-    blocking(move || shelf.slot(&name)?.read(look)).await
+    blocking(move || {
+        let slot = served.shelf.slot(&name)?;
+        match served.takes_preview.then(|| slot.preview()).flatten() {
+            Some(preview) => look(&preview),
+            None => slot.read(look),
+        }
+    })
+    .await
 }
 
 pub(super) fn find_trial<'a>(watched: &'a Watched, name: &str) -> Result<&'a Trial, Refusal> {
@@ -72,53 +99,53 @@ pub(super) fn find_trial<'a>(watched: &'a Watched, name: &str) -> Result<&'a Tri
     watched.state().find_trial(name).ok_or_else(unknown)
 }
 
-pub(super) async fn experiments(State(shelf): Served) -> Answer {
+pub(super) async fn experiments(State(shelf): State<Arc<Shelf>>) -> Answer {
     blocking(move || answer(json!({"experiments": shelf.names()?, "folder": shelf.is_folder})))
         .await
 }
 
 pub(super) async fn summary(
-    shelf: Served,
+    served: Served,
     Path(name): Path<String>,
     query: Asked<Ranking>,
 ) -> Answer {
     let Ranking { metric, mode, .. } = query?.0;
-    read(shelf, name, move |it| {
+    read(served, name, move |it| {
         answer(it.summary(it.objective(metric.as_deref(), mode)))
     })
     .await
 }
 
-pub(super) async fn space(shelf: Served, Path(name): Path<String>) -> Answer {
-    read(shelf, name, |it| {
+pub(super) async fn space(served: Served, Path(name): Path<String>) -> Answer {
+    read(served, name, |it| {
         answer(describe_space(&it.state().spec.space))
     })
     .await
 }
 
 pub(super) async fn trials(
-    shelf: Served,
+    served: Served,
     Path(name): Path<String>,
     query: Asked<Changes>,
 ) -> Answer {
     let since = query?.0.since;
-    read(shelf, name, move |it| answer(it.trials(since.as_deref()))).await
+    read(served, name, move |it| answer(it.trials(since.as_deref()))).await
 }
 
-pub(super) async fn trial(shelf: Served, Path((name, trial)): Path<(String, String)>) -> Answer {
-    read(shelf, name, move |it| {
+pub(super) async fn trial(served: Served, Path((name, trial)): Path<(String, String)>) -> Answer {
+    read(served, name, move |it| {
         answer(it.whole_trial(find_trial(it, &trial)?))
     })
     .await
 }
 
 pub(super) async fn output(
-    shelf: Served,
+    served: Served,
     Path((name, trial)): Path<(String, String)>,
     query: Asked<Excerpt>,
 ) -> Answer {
     let Excerpt { stream, offset, .. } = query?.0;
-    read(shelf, name, move |it| {
+    read(served, name, move |it| {
         answer(it.output(
             find_trial(it, &trial)?,
             stream.unwrap_or_default(),
@@ -130,7 +157,7 @@ pub(super) async fn output(
 }
 
 pub(super) async fn curves(
-    shelf: Served,
+    served: Served,
     Path(name): Path<String>,
     query: Asked<Curves>,
 ) -> Answer {
@@ -143,7 +170,7 @@ pub(super) async fn curves(
     if since.is_some() && trial.is_some() {
         return Err(Refusal::bad_request("give `since` or `trial`, not both"));
     }
-    read(shelf, name, move |it| {
+    read(served, name, move |it| {
         let metric = it
             .objective(metric.as_deref(), None)
             .map(|it| it.metric)
@@ -159,17 +186,17 @@ pub(super) async fn curves(
 }
 
 pub(super) async fn importance(
-    shelf: Served,
+    served: Served,
     Path(name): Path<String>,
     query: Asked<Ranking>,
 ) -> Answer {
     let Ranking { metric, mode, .. } = query?.0;
-    read(shelf, name, move |it| {
+    read(served, name, move |it| {
         answer(it.importances(it.objective(metric.as_deref(), mode).as_ref()))
     })
     .await
 }
 
-pub(super) async fn pareto(shelf: Served, Path(name): Path<String>) -> Answer {
-    read(shelf, name, |it| answer(it.pareto())).await
+pub(super) async fn pareto(served: Served, Path(name): Path<String>) -> Answer {
+    read(served, name, |it| answer(it.pareto())).await
 }

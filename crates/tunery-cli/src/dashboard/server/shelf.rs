@@ -1,7 +1,8 @@
 //! The experiments that are served. Each is read when first asked for, and then only followed.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tunery_store::{Experiment, Location, StoreError};
@@ -14,6 +15,8 @@ use crate::exit::Error;
 const MOST_OPEN: usize = 32;
 /// Each look at a bucket is several requests, and writers upload only every few seconds.
 const REMOTE_REFRESH: Duration = Duration::from_secs(2);
+/// A journal that takes longer than this to read is shown in part meanwhile.
+const FIRST_PREVIEW: Duration = Duration::from_millis(250);
 
 pub(super) struct Shelf {
     root: Location,
@@ -27,6 +30,16 @@ pub(super) struct Slot {
     location: Location,
     /// With the time of its last refresh.
     watched: Mutex<Option<(Watched, Instant)>>,
+    opening: Mutex<Opening>,
+    opening_moved: Condvar,
+}
+
+/// The first reading of a journal, in the background.
+enum Opening {
+    NotStarted,
+    Started,
+    Preview(Arc<Watched>),
+    Over,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -64,11 +77,10 @@ impl Shelf {
     }
 
     pub fn read_ahead(&self) {
-        if !self.is_folder {
-            // If this fails, so will the first request, which has somebody to tell.
-            _ = self
-                .slot(self.root.name())
-                .and_then(|slot| slot.read(|_| Ok(())));
+        if !self.is_folder
+            && let Ok(slot) = self.slot(self.root.name())
+        {
+            slot.start_opening();
         }
     }
 
@@ -90,6 +102,8 @@ impl Shelf {
             None => Arc::new(Slot {
                 location: location?,
                 watched: Mutex::default(),
+                opening: Mutex::new(Opening::NotStarted),
+                opening_moved: Condvar::new(),
             }),
         };
         slots.push_front((name.to_owned(), slot.clone()));
@@ -99,6 +113,42 @@ impl Shelf {
 }
 
 impl Slot {
+    fn start_opening(self: &Arc<Self>) {
+        let mut opening = lock(&self.opening);
+        if matches!(*opening, Opening::NotStarted) {
+            *opening = Opening::Started;
+            let slot = self.clone();
+            std::thread::spawn(move || {
+                // If this fails, so will the next request, which has somebody to tell.
+                _ = catch_unwind(AssertUnwindSafe(|| slot.read(|_| Ok(()))));
+                *lock(&slot.opening) = Opening::Over;
+                slot.opening_moved.notify_all();
+            });
+        }
+    }
+
+    fn offer(&self, preview: Watched) {
+        let mut opening = lock(&self.opening);
+        if matches!(*opening, Opening::Started | Opening::Preview(_)) {
+            *opening = Opening::Preview(Arc::new(preview));
+            self.opening_moved.notify_all();
+        }
+    }
+
+    /// The beginning of the experiment, if the rest is still being read.
+    pub fn preview(self: &Arc<Self>) -> Option<Arc<Watched>> {
+        self.start_opening();
+        let is_blank = |opening: &mut Opening| matches!(opening, Opening::Started);
+        match &*self
+            .opening_moved
+            .wait_while(lock(&self.opening), is_blank)
+            .ok()?
+        {
+            Opening::Preview(preview) => Some(preview.clone()),
+            _ => None,
+        }
+    }
+
     /// Calls `look` with the experiment as it is now.
     pub fn read<T>(&self, look: impl FnOnce(&Watched) -> Result<T, Refusal>) -> Result<T, Refusal> {
         let mut held = lock(&self.watched);
@@ -111,7 +161,11 @@ impl Slot {
         });
         let current = match followed {
             Some(current) => current,
-            None => (Watched::open(&self.location)?, Instant::now()),
+            None => {
+                let opened =
+                    Watched::open_with_previews(&self.location, FIRST_PREVIEW, |it| self.offer(it));
+                (opened?, Instant::now())
+            }
         };
         look(&held.insert(current).0)
     }

@@ -87,7 +87,7 @@ export const crowd = (count) => Math.floor(Math.log(count + 1) / Math.log(1.15))
 
 /** How opaque to draw each of `count` marks, so that dense parts stay readable. */
 export const opacity = (count) =>
-  Math.min(0.85, Math.max(0.1, 7 / Math.sqrt(1.15 ** crowd(count))));
+  Math.min(0.85, Math.max(0.03, 14 / (1.15 ** crowd(count)) ** 0.65));
 
 export function dot(context, x, y, radius) {
   context.beginPath();

@@ -25,6 +25,12 @@ function showTooltip(model, trial, event) {
   tooltip.style.top = `${Math.min(event.clientY + 14, innerHeight - height - 8)}px`;
 }
 
+/** For when the chart under the pointer goes away, which no pointer event tells. */
+export function stopPointing(model) {
+  tooltip.hidden = true;
+  model.hover(null);
+}
+
 /** `find(x, y)` gives the trial at a point of `surface`, if there is one. */
 export function pointAtTrials(model, surface, find) {
   let pressed = null;

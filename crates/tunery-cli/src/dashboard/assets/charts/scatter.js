@@ -60,7 +60,7 @@ export class Scatter {
     if (!this.#axes) return;
     const count = model.trials.length;
     const colorOf = options.colorOf ?? ((trial) => rankColor(model.ranks.get(trial.number)));
-    const [alpha, radius] = [Math.min(0.85, 2.5 * opacity(count)), count > 1000 ? 1.8 : 3];
+    const [alpha, radius] = [Math.min(0.85, 0.2 + 2 * opacity(count)), count > 1000 ? 1.8 : 3];
     const inputs = [plot.key, x.column.key, y.column.key, crowd(count)];
     plot.layers.paint(model, byRank(model), inputs, (context, trial, selected) => {
       context.globalAlpha = selected ? alpha : 0.6;
