@@ -48,7 +48,13 @@ def path_of(location: str) -> str:
     return unquote(location.partition("://")[2].partition("?")[0])
 
 
-def filesystem_of(location: str) -> Any:
+def filesystem_of(location: str, given: Any = None) -> Any:
+    """A PyArrow file system for it. `given` is the one that it was located in, if any."""
+    # Paths are whole, so they belong to the file system under any subtree.
+    while hasattr(given, "base_fs"):
+        given = given.base_fs
+    if given is not None:
+        return given
     from tunery._filesystems import from_uri
 
     return from_uri(location)

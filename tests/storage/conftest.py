@@ -72,7 +72,9 @@ class Store:
 
     def checkpoints(self):
         paths = (name.split("/") for name in self.files())
-        return sorted({f"{it[0]}/{it[1]}" for it in paths if "checkpoint_" in "".join(it[1:2])})
+        return sorted(
+            {f"{it[0]}/{it[1]}" for it in paths if "checkpoint_" in "".join(it[1:2])}
+        )
 
     def read(self, path):
         with self.filesystem.open_input_stream(f"{self.root}/{path}") as stream:
@@ -84,7 +86,9 @@ class Store:
 
     def journal(self):
         names = self.files("study/.tunery/journal")
-        return b"".join(self.read(f"study/.tunery/journal/{it}") for it in names).decode()
+        return b"".join(
+            self.read(f"study/.tunery/journal/{it}") for it in names
+        ).decode()
 
 
 @pytest.fixture
@@ -122,7 +126,10 @@ def make_store(server, tmp_path):
         if kind == "google":
             store.scheme, store.query = "gs://", f"{store.query}&access_token=token"
         if kind == "azurite":
-            store.scheme, store.query = "az://", f"?endpoint_override=http://{address}/{KEY}"
+            store.scheme, store.query = (
+                "az://",
+                f"?endpoint_override=http://{address}/{KEY}",
+            )
         return store
 
     with ExitStack() as stack:

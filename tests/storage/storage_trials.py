@@ -41,12 +41,16 @@ def pattern(size):
     return (bytes(range(251)) * (size // 251 + 1))[:size]
 
 
-def tuner(storage, xs=(1,), trainable=counting, space=None, tune_options=None, **options):
+def tuner(
+    storage, xs=(1,), trainable=counting, space=None, tune_options=None, **options
+):
     return tune.Tuner(
         trainable,
         param_space={"x": tune.grid_search(list(xs)), **(space or {})},
         tune_config=tune.TuneConfig(metric="score", mode="max", **(tune_options or {})),
-        run_config=tune.RunConfig(name="study", storage_path=storage, verbose=0, **options),
+        run_config=tune.RunConfig(
+            name="study", storage_path=storage, verbose=0, **options
+        ),
     )
 
 

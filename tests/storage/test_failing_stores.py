@@ -133,7 +133,9 @@ def test_a_real_server_may_be_down_for_longer_than_the_lease(make_store, server,
     store, minio = make_store("minio"), server("minio")
     (gates / "hold-1-2").touch()
     space = {"gates": str(gates), "bytes": TWO_PARTS, "steps": 4}
-    with running(tuner(store.uri(), [1, 2], space=space, checkpoint_config=keep(1))) as run:
+    with running(
+        tuner(store.uri(), [1, 2], space=space, checkpoint_config=keep(1))
+    ) as run:
         try:
             wait_until((gates / "at-1-2").exists)
             minio.stop()

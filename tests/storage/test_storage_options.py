@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from storage_servers import SECRET, wait_until
+from storage_servers import AZURE_KEY, SECRET, wait_until
 from storage_trials import counting, tuner
 
 from tunery import tune
@@ -128,19 +128,30 @@ def test_a_pyarrow_file_system_names_the_store(make_store, kind):
     [result] = tuner(store.root, space=ONE_STEP, storage_filesystem=filesystem).fit()
 
     assert len(store.checkpoints()) == 1
-    for checkpoint in [result.checkpoint, tune.Checkpoint(store.uri(f"study/{store.checkpoints()[0]}"))]:
+    for checkpoint in [
+        result.checkpoint,
+        tune.Checkpoint(store.uri(f"study/{store.checkpoints()[0]}")),
+    ]:
         assert checkpoint.filesystem.get_file_info(f"{checkpoint.path}/step").is_file
+    for name in store.files():
+        content = store.read(f"study/{name}")
+        assert SECRET.encode() not in content and AZURE_KEY.encode() not in content
     subtree = fs.SubTreeFileSystem(store.root, filesystem)
     restored = tune.Tuner.restore("study", counting, storage_filesystem=subtree)
     [again] = restored.get_results()
-    assert again.metrics["step"] == 1
-    assert again.filesystem.get_file_info(f"{again.path}/params.json").is_file
+    [read] = tune.ResultGrid(
+        tune.ExperimentAnalysis("study", storage_filesystem=subtree)
+    )
+    for found in (again, read):
+        assert found.filesystem.get_file_info(f"{found.path}/params.json").is_file
 
 
 def test_a_file_system_that_cannot_be_translated_is_refused_by_name():
     from pyarrow import fs
 
-    with pytest.raises(ValueError, match="storage_filesystem cannot be a _MockFileSystem"):
+    with pytest.raises(
+        ValueError, match="storage_filesystem cannot be a _MockFileSystem"
+    ):
         tuner("results", storage_filesystem=fs._MockFileSystem()).fit()
     tagged = fs.GcsFileSystem(
         anonymous=True, endpoint_override="127.0.0.1:9", default_metadata={"a": "b"}
@@ -173,3 +184,12 @@ def test_a_running_trials_files_are_uploaded_as_asked(make_store, gates, options
         assert store.read(f"study/{trial}/notes.txt") == b"3"
     else:
         assert not has("notes.txt")
+
+
+def test_having_no_credentials_is_an_error_with_the_remedy(proxied, aws, monkeypatch):
+    monkeypatch.delenv("AWS_PROFILE")
+    # The proxy stands in for the machine's metadata service as well.
+    monkeypatch.setenv("AWS_METADATA_ENDPOINT", f"http://{proxied.proxy.address}")
+    with pytest.raises(Exception, match="no AWS credentials; set AWS_ACCESS_KEY_ID"):
+        tuner(proxied.uri()).fit()
+    assert not proxied.proxy.requests

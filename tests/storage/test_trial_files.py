@@ -27,7 +27,9 @@ def test_json_and_csv_hold_every_value_and_every_column(tmp_path):
         tune.report({"score": math.nan, "text": TEXT, "big": 2**130})
         tune.report({"score": -math.inf, "val": {"loss": 1e-7}, "cell": "=SUM(A1)"})
 
-    [result] = tuner(str(tmp_path), trainable=train, space={"shape": (1, {2: None})}).fit()
+    [result] = tuner(
+        str(tmp_path), trainable=train, space={"shape": (1, {2: None})}
+    ).fit()
 
     lines = Path(result.path, "result.json").read_text().split("\n")[:-1]
     first, second = map(json.loads, lines)

@@ -49,12 +49,14 @@ pub fn download(directory: &Location, to: &Path) -> Result<(), StoreError> {
     if !objects.iter().any(|object| object.key == MANIFEST) {
         return download_objects(&bucket, &objects, to);
     }
-    remote::download(&bucket, &objects, to).map_err(|error| match error {
-        StoreError::DamagedCheckpoint(problem) => StoreError::DamagedCheckpoint(format!(
-            "the checkpoint {directory} is damaged: {problem}"
-        )),
-        other => other,
-    })
+    remote::download(&bucket, &objects, to)
+        .map(drop)
+        .map_err(|error| match error {
+            StoreError::DamagedCheckpoint(problem) => StoreError::DamagedCheckpoint(format!(
+                "the checkpoint {directory} is damaged: {problem}"
+            )),
+            other => other,
+        })
 }
 
 fn download_objects(bucket: &Bucket, objects: &[Object], to: &Path) -> Result {

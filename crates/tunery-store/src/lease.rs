@@ -156,7 +156,7 @@ impl Drop for Lease {
     fn drop(&mut self) {
         if let Some(bucket) = self.place.bucket() {
             // A lease that cannot be removed expires.
-            bucket.connection.give_up_in(Duration::from_secs(2));
+            bucket.connection.give_up_in(Duration::from_millis(1500));
         }
         self.renewal = None;
         if let Ok(Some(holder)) = Holder::of(&self.place)

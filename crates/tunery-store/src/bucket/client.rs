@@ -16,6 +16,9 @@ use crate::location::{Remote, Service};
 /// The connection has time-outs and retries of its own, so the client's are out of its way.
 const TIME_OUT: (ClientConfigKey, &str) = (ClientConfigKey::Timeout, "1h");
 
+/// Regions that AWS's global address knows nothing of.
+const OTHER_PARTITIONS: [&str; 4] = ["cn-", "us-gov-", "us-iso", "eusc-"];
+
 fn no_retries() -> RetryConfig {
     RetryConfig {
         max_retries: 0,
@@ -68,11 +71,21 @@ fn s3(remote: &Remote) -> Result<(AmazonS3Builder, Option<Arc<ProfileCredentials
     let given = |key| builder.get_config_value(&key).filter(|it| !it.is_empty());
     let elsewhere = given(S3Key::S3Endpoint).or_else(|| given(S3Key::Endpoint));
     let endpoint = endpoint(remote, elsewhere.or_else(|| profile.get("endpoint_url")))?;
-    let has_keys = given(S3Key::AccessKeyId).is_some() && remote.option("profile").is_none();
+    let has_role =
+        given(S3Key::WebIdentityTokenFile).is_some() && variable("AWS_PROFILE").is_none();
+    let has_keys = given(S3Key::AccessKeyId).is_some() || has_role;
+    let has_keys = has_keys && remote.option("profile").is_none();
+    let in_container = given(S3Key::ContainerCredentialsRelativeUri)
+        .or_else(|| given(S3Key::ContainerCredentialsFullUri))
+        .is_some();
+    let usual = given(S3Key::Region).or_else(|| profile.get("region"));
+    let is_apart = |region: &String| OTHER_PARTITIONS.iter().any(|it| region.starts_with(it));
+    let may_ask = endpoint.is_none() && !usual.as_ref().is_some_and(is_apart);
     let region = remote.option("region").map(String::from);
-    let region = region.or_else(|| endpoint.is_none().then(|| find_region(remote))?);
-    let region = region.or_else(|| given(S3Key::Region));
-    if let Some(region) = region.or_else(|| profile.get("region")) {
+    if let Some(region) = region
+        .or_else(|| may_ask.then(|| find_region(remote))?)
+        .or(usual)
+    {
         builder = builder.with_region(region);
     }
     if let Some(mut url) = endpoint {
@@ -102,6 +115,14 @@ fn s3(remote: &Remote) -> Result<(AmazonS3Builder, Option<Arc<ProfileCredentials
     } else if !has_keys && let Some(credentials) = profile.credentials()? {
         builder = builder.with_credentials(credentials.clone());
         from_profile = Some(credentials);
+    } else if !(has_keys || in_container)
+        && variable("AWS_EC2_METADATA_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true"))
+    {
+        return Err(StoreError::Invalid(
+            "there are no AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or \
+             AWS_PROFILE, or add ?anonymous=true to the URI of a public bucket"
+                .into(),
+        ));
     }
     builder = builder.with_config(S3Key::Client(TIME_OUT.0), TIME_OUT.1);
     builder = builder.with_bucket_name(&remote.bucket);

@@ -16,11 +16,18 @@ use crate::threads::{Stop, lock, no_thread};
 
 /// How long a failing request is retried while a user waits for it.
 const OPENING_PATIENCE: Duration = Duration::from_secs(8);
+const LEAVING_PATIENCE: Duration = Duration::from_secs(3);
 /// It doubles with each time-out, so that a slow line still gets through.
 const FIRST_TIME_OUT: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const OUTAGE_WORTH_A_WARNING: Duration = Duration::from_secs(10);
 const PARTS_IN_MEMORY: usize = 10;
+/// Where clients turn last for credentials, on AWS, Google Cloud and Azure.
+const METADATA_SERVICES: [&str; 3] = [
+    "/latest/api/token",
+    "/computeMetadata/",
+    "/metadata/identity/",
+];
 
 pub(crate) trait Client: ObjectStore + MultipartStore {}
 
@@ -81,9 +88,22 @@ impl Connection {
         policy.warn = Some(warn);
     }
 
+    /// From now on a failure is retried only briefly. Transfers that get on are left to finish.
+    pub fn lose_patience(&self) {
+        let mut policy = lock(&self.policy);
+        policy.patience = policy.patience.min(LEAVING_PATIENCE);
+    }
+
     /// Requests that are not through by then fail, those under way included.
     pub fn give_up_in(&self, time: Duration) {
         lock(&self.policy).deadline = Some(Instant::now() + time);
+    }
+
+    /// Puts off giving up, if that would be within `time`.
+    pub fn allow(&self, time: Duration) {
+        if let Some(deadline) = &mut lock(&self.policy).deadline {
+            *deadline = (*deadline).max(Instant::now() + time);
+        }
     }
 
     pub(super) fn part_permit(&self) -> PartPermit<'_> {
@@ -91,7 +111,7 @@ impl Connection {
         PartPermit(&self.parts.1)
     }
 
-    fn is_overdue(&self) -> bool {
+    pub fn is_overdue(&self) -> bool {
         let deadline = lock(&self.policy).deadline;
         deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
@@ -135,7 +155,7 @@ impl Connection {
     fn bears(&self, kind: Trouble, failing: Duration, problem: &str) -> bool {
         let mut policy = lock(&self.policy);
         let bearable = match kind {
-            Trouble::Passing => true,
+            Trouble::Passing | Trouble::NoCredentials => true,
             Trouble::Refused => policy.warn.is_some(),
             Trouble::NoBucket | Trouble::Lasting => false,
         };
@@ -195,6 +215,7 @@ enum Trouble {
     Passing,
     Refused,
     NoBucket,
+    NoCredentials,
     Lasting,
 }
 
@@ -205,6 +226,7 @@ impl Trouble {
         let says = |words: &[&str]| words.iter().any(|word| text.contains(word));
         match error {
             _ if is_missing_bucket(error) => Self::NoBucket,
+            _ if says(&METADATA_SERVICES) => Self::NoCredentials,
             Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => Self::Refused,
             _ if says(&["401 Unauthorized", "403 Forbidden", "ExpiredToken"]) => Self::Refused,
             Error::Generic { .. } | Error::JoinError { .. } => Self::Passing,
@@ -216,6 +238,10 @@ impl Trouble {
         match self {
             Self::Refused => "; check the credentials and what they permit",
             Self::NoBucket => "; the bucket does not exist, so create it or mend its name",
+            Self::NoCredentials => {
+                "; no credentials are set and this machine has no role, so give keys in the \
+                 environment or in a profile"
+            }
             Self::Passing | Self::Lasting => "",
         }
     }

@@ -32,7 +32,7 @@ pub(crate) fn upload(directory: &Path, to: &Bucket) -> Result {
 }
 
 /// Downloads and verifies the checkpoint that `objects` lists, into a directory that exists.
-pub(crate) fn download(from: &Bucket, objects: &[Object], directory: &Path) -> Result {
+pub(crate) fn download(from: &Bucket, objects: &[Object], directory: &Path) -> Result<Manifest> {
     if objects.is_empty() {
         return Err(damage("it is missing from the store"));
     }
@@ -57,8 +57,6 @@ pub(crate) fn download(from: &Bucket, objects: &[Object], directory: &Path) -> R
         from.download(METADATA, *bytes, &directory.join(METADATA))?;
     }
     manifest.verify(directory)?;
-    let listing = directory.join(MANIFEST);
-    fs::write(&listing, manifest.encode()).doing("write", &listing)?;
     // Last, and never through one another, so that nothing is written to where a link leads.
     for (name, target) in &manifest.links {
         let path = directory.join(name.as_path());
@@ -70,7 +68,7 @@ pub(crate) fn download(from: &Bucket, objects: &[Object], directory: &Path) -> R
             symlink(target.as_path(), &path).doing("create", &path)?;
         }
     }
-    Ok(())
+    Ok(manifest)
 }
 
 pub(crate) fn delete(checkpoint: &Bucket) -> Result {

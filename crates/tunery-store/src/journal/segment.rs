@@ -7,13 +7,14 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-use crate::bucket::REQUESTS_AT_ONCE;
 use crate::error::{Doing, Result, StoreError};
 use crate::place::{JOURNAL, Medium, Place};
 use crate::threads::map_parallel;
 
 /// Smaller files are read whole, so that a journal of many segments holds few files open.
 const SMALL_BYTES: u64 = 256 << 10;
+/// A long run leaves thousands of small segments in a bucket.
+const SEGMENTS_AT_ONCE: usize = 64;
 
 pub(crate) fn file_name(number: u32) -> String {
     format!("{number:08}.jsonl")
@@ -86,7 +87,7 @@ impl Segment {
     }
 
     pub fn open_from(place: &Place, first: u32) -> Result<Vec<Self>> {
-        let at_once = place.bucket().map_or(1, |_| REQUESTS_AT_ONCE);
+        let at_once = place.bucket().map_or(1, |_| SEGMENTS_AT_ONCE);
         let numbers = numbers(place, first)?;
         let opened = map_parallel(&numbers, at_once, |number| Self::open(place, *number))?;
         Ok(opened.into_iter().flatten().collect())

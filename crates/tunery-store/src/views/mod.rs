@@ -91,7 +91,7 @@ impl Board {
         let mut failed = lock(&self.failed);
         failed.insert(trial);
         if error.is_disk_full() || !matches!(error, Io { .. } | Invalid(_)) {
-            self.shared.fail(error);
+            self.shared.fail_unless_leaving(error);
         } else if failed.len() == 1 {
             self.shared.warn(format!(
                 "{error}. The journal has all results, and a resume writes the trial's files again"
@@ -258,7 +258,7 @@ impl Views {
             self.board.shared.warn(error.to_string());
         }
         drop(self.thread);
-        if !self.begun || self.board.shared.outcome().is_err() {
+        if !self.begun || !self.board.shared.is_complete() {
             return Vec::new();
         }
         let failed = lock(&self.board.failed);

@@ -47,7 +47,7 @@ impl Safekeeping {
                 None => sync_in_groups(&board, &queue, stop),
             };
             if let Err(error) = outcome {
-                board.shared.fail(&error);
+                board.shared.fail_unless_leaving(&error);
             }
         })?;
         Ok(Self {

@@ -18,7 +18,7 @@ use crate::threads::{Background, Stop, lock, wait_until};
 
 /// The longest and the shortest time between two flushes.
 const ON_DISK: (Duration, Duration) = (Duration::from_millis(250), Duration::from_millis(20));
-const IN_BUCKET: (Duration, Duration) = (Duration::from_secs(2), Duration::from_millis(100));
+const IN_BUCKET: (Duration, Duration) = (Duration::from_secs(3), Duration::from_millis(100));
 const MOST_BYTES_AT_RISK: usize = 32 << 20;
 
 struct Blob {

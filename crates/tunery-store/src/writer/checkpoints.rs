@@ -164,7 +164,7 @@ impl Desk {
             _ if order.cancel.is_raised() => return,
             Ok(()) => Ok(()),
             Err(StoreError::DamagedCheckpoint(problem)) => Err(Damage(problem)),
-            Err(error) => return self.shared.fail(&error),
+            Err(error) => return self.shared.fail_unless_leaving(&error),
         };
         self.shared.send(match order.action {
             Commit => StoreEvent::Committed {
@@ -247,7 +247,9 @@ impl Desk {
         }
         let staging = disk::temporary_in(disk::parent(&directory));
         fs::create_dir_all(&staging).doing("create", &staging)?;
-        let outcome = remote::download(&source, &objects, &staging).and_then(|()| {
+        let outcome = remote::download(&source, &objects, &staging).and_then(|manifest| {
+            let listing = staging.join(MANIFEST);
+            fs::write(&listing, manifest.encode()).doing("write", &listing)?;
             sweep::discard(&directory)?;
             fs::rename(&staging, &directory).doing("create", &directory)
         });

@@ -37,7 +37,8 @@ use shared::Shared;
 use tail::Tail;
 
 /// How long the last uploads of an interrupted run may take: its driver was asked to leave.
-const LEAVING_TIME: Duration = Duration::from_secs(5);
+const LEAVING_TIME: Duration = Duration::from_secs(4);
+const LAST_RECORD_TIME: Duration = Duration::from_secs(2);
 const SUCCESSOR_CHECK: Duration = Duration::from_secs(5);
 
 /// Once dropped, the bucket is no longer waited for through an outage.
@@ -201,6 +202,13 @@ impl Store {
         self.appender.put_blob(name, bytes);
     }
 
+    /// The run is being interrupted, so an outage ends it with `Broken` rather than being sat out.
+    pub fn lose_patience(&mut self) {
+        if let Some(bucket) = self.shared.place.bucket() {
+            bucket.connection.lose_patience();
+        }
+    }
+
     pub fn take_requests(&mut self) -> Vec<Request> {
         self.requests.try_iter().collect()
     }
@@ -228,6 +236,9 @@ impl Store {
         drop((poller, checkpoints));
         let trials = views.finish(state);
         if !trials.is_empty() {
+            if let Some(bucket) = shared.place.bucket() {
+                bucket.connection.allow(LAST_RECORD_TIME);
+            }
             appender.append(&Transaction {
                 at: state.updated,
                 records: vec![Record::ViewsWritten { trials }],
@@ -235,7 +246,7 @@ impl Store {
         }
         let never_ran = is_new && appender.journal.appended() == 0;
         drop(appender);
-        if shared.place.bucket().is_some() && shared.outcome().is_ok() && !has_staged(state) {
+        if shared.place.bucket().is_some() && shared.is_complete() && !has_staged(state) {
             cache::remove(&shared.directory, &shared.writer);
         }
         if never_ran && !shared.is_superseded() {
@@ -293,7 +304,7 @@ fn poll(shared: &Shared, journal: &Journal, found: &Sender<Request>, stop: &Stop
         if has_requests || checked.elapsed() >= SUCCESSOR_CHECK {
             checked = Instant::now();
             if let Err(error) = journal.tail.check(&place) {
-                return shared.fail(&error);
+                return shared.fail_unless_leaving(&error);
             }
         }
         let deliver = |request| match request {

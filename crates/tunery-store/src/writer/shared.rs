@@ -17,6 +17,7 @@ pub(crate) struct Shared {
     events: Arc<dyn Fn(StoreEvent) + Send + Sync>,
     problem: OnceLock<String>,
     superseded: AtomicBool,
+    left_undone: AtomicBool,
 }
 
 impl Shared {
@@ -33,6 +34,7 @@ impl Shared {
             events,
             problem: OnceLock::new(),
             superseded: AtomicBool::new(false),
+            left_undone: AtomicBool::new(false),
         }
     }
 
@@ -55,6 +57,25 @@ impl Shared {
         if self.problem.set(problem.clone()).is_ok() {
             self.send(StoreEvent::Broken { problem });
         }
+    }
+
+    /// For work that a resume makes up: a driver that ran out of time to leave has not failed.
+    pub fn fail_unless_leaving(&self, error: &StoreError) {
+        let bucket = self.place.bucket();
+        let is_late = bucket.is_some_and(|bucket| bucket.connection.is_overdue());
+        if !(is_late && matches!(error, StoreError::Remote(_))) {
+            self.fail(error);
+        } else if !self.left_undone.swap(true, Ordering::Relaxed) {
+            let location = &self.place.location;
+            self.warn(format!(
+                "some files in {location} are not up to date; a resume sees to them"
+            ));
+        }
+    }
+
+    /// Whether all that was asked for so far has been done, or still will be.
+    pub fn is_complete(&self) -> bool {
+        self.problem.get().is_none() && !self.left_undone.load(Ordering::Relaxed)
     }
 
     pub fn outcome(&self) -> Result {

@@ -125,6 +125,9 @@ impl Runner {
 
     /// Returns the trial that the request added, if any.
     pub fn request(&mut self, request: Request) -> Result<Option<TrialId>, RunError> {
+        if let (Request::Interrupt { .. }, Some(store)) = (&request, &mut self.store) {
+            store.lose_patience();
+        }
         let outcome = self.controller.request(self.clock.now(), request);
         self.carry_out_commands();
         outcome.map_err(RunError::Refused)
