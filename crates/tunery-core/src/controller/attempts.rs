@@ -356,9 +356,13 @@ impl Controller {
         self.settling.remove(&id);
         let ending = self.state.trial(id).due_ending();
         let cause = ending.cause;
+        let heir = self.state.trial(id).inheritance;
         self.record(Record::TrialEnded { trial: id, ending });
         self.search.blocked = false;
         self.retain(id);
+        if let Some(heir) = heir {
+            self.retain(heir.checkpoint.trial);
+        }
         let failed = cause == EndCause::Failed;
         self.notify(
             id,
