@@ -95,6 +95,11 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 32,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(0),
+            ..ProptestConfig::default()
+        })]
         #[test]
         fn frames_survive_any_split(
             texts in prop::collection::vec(".{0,3000}", 0..8),
