@@ -275,6 +275,7 @@ class AskTell:
         objects: object,
         seed: int,
         num_samples: int | None,
+        prunes: bool,
     ) -> AskTell: ...
     def suggest(
         self, trial: int, sample: int

@@ -215,3 +215,49 @@ def test_a_changed_space_is_refused_and_changes_nothing(tuner):
     with pytest.raises(ValueError, match="space differs"):
         tune.Tuner.restore(path, score, param_space={"x": tune.choice([2])}).fit()
     assert last(extend(path, 2, score), "score") == [1, 1]
+
+
+class Budget(tune.Stopper):
+    def __init__(self, limit):
+        self.limit, self.spent = limit, 0
+
+    def __call__(self, trial_id, result):
+        self.spent = max(self.spent, result["total"])
+        return self.spent >= self.limit
+
+
+def test_an_object_that_is_given_anew_keeps_its_new_arguments(tuner):
+    path = tuner(Counter, stop=Budget(2)).fit().experiment_path
+    further = tune.Tuner.restore(path, Counter, stop=Budget(5))
+    assert last(further.fit(), "total") == [5]
+
+
+class SavesNothing(Squares):
+    def save(self, checkpoint_path):
+        pass
+
+    restore = save
+
+
+def test_a_searcher_whose_save_does_nothing_is_rebuilt(tuner):
+    path = tuner(score, search_alg=SavesNothing(), **SERIAL).fit().experiment_path
+    assert last(extend(path, 2, score), "score") == [1, 4]
+
+
+class OwnFormat(search.Searcher):
+    asked = 0
+
+    def suggest(self, trial_id):
+        self.asked += 1
+        return {"x": self.asked}
+
+    def save(self, checkpoint_path):
+        Path(checkpoint_path).write_text(str(self.asked))
+
+    def restore(self, checkpoint_path):
+        self.asked = 10 * int(Path(checkpoint_path).read_text())
+
+
+def test_a_searchers_own_save_and_restore_are_used(tuner):
+    path = tuner(score, search_alg=OwnFormat(), **SERIAL).fit().experiment_path
+    assert last(extend(path, 2, score), "score") == [1, 11]

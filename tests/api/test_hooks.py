@@ -270,3 +270,22 @@ def test_a_reporter_is_set_up_and_has_the_last_word(tuner):
 def test_pretty_print_leaves_out_the_config():
     result = {"b": {"c": 1}, "a": True, "config": {"x": 1}, "none": None, "pid": 3}
     assert pretty_print(result, exclude={"pid"}) == "a: true\nb:\n  c: 1\n"
+
+
+def test_a_built_in_searcher_works_under_wrappers_and_subclasses(tuner):
+    class Watched(search.TPESearch):
+        def suggest(self, trial_id):
+            return {**super().suggest(trial_id), "watched": True}
+
+    def configs(searcher):
+        space = {"x": tune.uniform(0, 1), "y": tune.sample_from(lambda c: -c["x"])}
+        options = {"metric": "score", "mode": "max", "num_samples": 4, "seed": 1}
+        results = tuner(score, space, search_alg=searcher, **options, **SERIAL).fit()
+        assert all(result.config["y"] == -result.config["x"] for result in results)
+        return [result.config["x"] for result in results]
+
+    plain = configs(search.TPESearch())
+    assert configs(search.ConcurrencyLimiter(search.TPESearch(), 1)) == plain
+    assert configs(Watched()) == plain
+    repeated = configs(search.Repeater(search.TPESearch(), repeat=2))
+    assert repeated == [plain[0], plain[0], plain[1], plain[1]]

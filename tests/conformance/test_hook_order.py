@@ -1,9 +1,8 @@
 """The order in which users' schedulers, searchers, stoppers and callbacks are called."""
 
+import pytest
 from impl import schedulers, search, tune
 from support import Counter, history, last, stored_states
-
-SERIAL = {"max_concurrent_trials": 1, "reuse_actors": True}
 
 
 def recorders(events):
@@ -146,6 +145,7 @@ def test_a_callback_can_add_a_metric_and_ask_for_a_checkpoint(fit):
     assert stored_states(results[0].path) == [2]
 
 
+@pytest.mark.ray_differs("log_trial_restore is not called after a pause")
 def test_a_logger_follows_a_trial_through_a_pause(fit):
     events = []
 
@@ -176,51 +176,3 @@ def test_a_logger_follows_a_trial_through_a_pause(fit):
     options = {"callbacks": [Logger()], "checkpoint_config": no_last}
     fit(Counter, {"by": 5}, scheduler=Pauses(), stop={"total": 10}, **options)
     assert events == [1, "start", 5, "save", "start", "restore", 10, "end False"]
-
-
-def test_a_searcher_and_a_callback_get_their_state_back(fit, tmp_path):
-    class Counts(search.Searcher):
-        asked = 0
-
-        def suggest(self, trial_id):
-            self.asked += 1
-            return {"x": self.asked}
-
-        def on_trial_complete(self, trial_id, result=None, error=False):
-            pass
-
-        def save(self, checkpoint_path):
-            with open(checkpoint_path, "w") as file:
-                file.write(str(self.asked))
-
-        def restore(self, checkpoint_path):
-            with open(checkpoint_path) as file:
-                self.asked = int(file.read())
-
-    class Endings(tune.Callback):
-        count = 0
-
-        def on_trial_complete(self, iteration, trials, trial, **info):
-            self.count += 1
-            (tmp_path / "endings").write_text(str(self.count))
-
-        def get_state(self):
-            return {"count": self.count}
-
-        def set_state(self, state):
-            self.count = state["count"]
-
-    def trainable(config):
-        return {"inverse": 1 / (config["x"] - 2)}
-
-    options = {"search_alg": Counts(), "callbacks": [Endings()], "num_samples": 4}
-    stop_early = tune.FailureConfig(fail_fast=True)
-    first = fit(trainable, failure_config=stop_early, **options, **SERIAL)
-    assert first.num_terminated == 1
-
-    def trainable(config):  # noqa: F811
-        return {"inverse": 0}
-
-    restored = tune.Tuner.restore(first.experiment_path, trainable, resume_errored=True)
-    assert sorted(result.config["x"] for result in restored.fit()) == [1, 2, 3, 4]
-    assert (tmp_path / "endings").read_text() == "4"

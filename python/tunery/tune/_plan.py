@@ -163,9 +163,13 @@ class Plan:
         space = dict(space or {})
         searcher = searchers.unwrap(self.search_alg, self._as_experiment)
         cap = 0
-        if type(searcher) is ConcurrencyLimiter and not searcher.batch:
-            if _runs_in_engine(searcher.searcher):
-                searcher, cap = searcher.searcher, searcher.max_concurrent
+        if (
+            type(searcher) is ConcurrencyLimiter
+            and not searcher.batch
+            and _runs_in_engine(searcher.searcher)
+        ):
+            cap = searcher.max_concurrent
+            searcher = searcher.searcher
         searchers.set_up(
             searcher,
             self.metric,
@@ -202,15 +206,17 @@ class Plan:
         metric, mode = (
             (tune.metric, tune.mode) if scheduler.metric else (self.metric, self.mode)
         )
-        if offer(scheduler.set_search_properties, metric, mode, **self.facts) is False:
-            if metric or mode:
-                raise ValueError(
-                    f"{name} was made with a metric or mode of its own, but the experiment has "
-                    f"metric={metric!r} and mode={mode!r}; give them to only one of the two"
-                )
-        spec = self.spec["scheduler"] = scheduler._spec()
+        is_taken = offer(scheduler.set_search_properties, metric, mode, **self.facts)
+        if is_taken is False and (metric or mode):
+            raise ValueError(
+                f"{name} was made with a metric or mode of its own, but the experiment has "
+                f"metric={metric!r} and mode={mode!r}; give them to only one of the two"
+            )
+        spec = self.spec["scheduler"] = type(scheduler)._spec(scheduler)
         if spec["name"] == "fifo" and is_users(scheduler):
             self.spec["scheduler"] = {"name": name}
+        if self.users_searcher and self.spec["scheduler"]["name"] != "fifo":
+            searchers.expect_pruning(self.users_searcher)
 
     def _as_experiment(self) -> Any:
         from tunery.tune.experiment.experiment import Experiment

@@ -30,7 +30,7 @@ def with_resources(
 
     original = get_trainable_cls(trainable) if isinstance(trainable, str) else trainable
     describe(original, complete=False)
-    request = (
+    request: Any = (
         resources if callable(resources) else resource_dict_to_pg_factory(resources)
     )
     derived: Any = derive(original)

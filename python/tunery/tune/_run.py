@@ -117,6 +117,7 @@ class Run:
         )
         if plan.built_in_searcher is not None:
             plan.built_in_searcher._past = self.results
+        self._dispatcher.table.on_change = None
         _runtime.holders.discard(self)
         _runtime.release(self._backend)
 

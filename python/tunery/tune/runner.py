@@ -159,7 +159,9 @@ class Runner:
         self.close()
 
     def _steer(self, trial: Trial | str, request: Callable[[int], None]) -> None:
-        number = self._dispatcher.table.number_of(trial)
+        table = self._dispatcher.table
+        is_own = not isinstance(trial, str) and vars(trial).get("_table") is table
+        number = vars(trial)["_number"] if is_own else table.number_of(trial)
 
         def steer() -> None:
             # A trial may end between the look at it and the request.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from tunery import _native, _storage
@@ -101,8 +100,8 @@ class Tuner:
                 "experiment's own directory, which is storage_path joined with name"
             )
         given: dict[str, Any] = {}
-        for config in filter(None, (tune_config, run_config)):
-            given |= {it.name: getattr(config, it.name) for it in fields(config)}
+        for config in (tune_config, run_config):
+            given |= vars(config) if config else {}
         if num_samples is not None:
             TuneConfig(num_samples=num_samples)
         single = {"param_space": param_space, "num_samples": num_samples, "stop": stop}

@@ -28,6 +28,7 @@ impl AskTell {
         objects: &Bound<'_, PyAny>,
         seed: u64,
         num_samples: Option<u64>,
+        prunes: bool,
     ) -> PyResult<Self> {
         let spec: SearcherSpec = from_python_in(spec, Some(objects))?;
         let context = SearchContext {
@@ -35,7 +36,7 @@ impl AskTell {
             objectives: &spec.objectives,
             seed,
             num_samples,
-            prunes: false,
+            prunes,
             max_resource: None,
         };
         Ok(Self {

@@ -162,7 +162,8 @@ impl Bridge {
         experiment: &ExperimentSpec,
     ) -> PyResult<Box<dyn Scheduler>> {
         let py = scheduler.py();
-        let spec = scheduler.call_method0("_spec")?;
+        // By way of the class, since a user's scheduler may have an attribute of that name.
+        let spec = scheduler.get_type().call_method1("_spec", (scheduler,))?;
         let spec: SchedulerSpec = from_python_in(&spec, Some(self.objects(py)))?;
         let built_in = crate::schedulers::build(scheduler, &spec, experiment, self)?;
         let driver = self

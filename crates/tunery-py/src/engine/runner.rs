@@ -161,7 +161,11 @@ impl PyRunner {
         let outcome = self.with(py, |runner| {
             let runner = runner.as_mut()?;
             // Ctrl-C may have kept the answer of the last step from its caller.
-            let stepped = if runner.is_finished() { Ok(()) } else { runner.step() };
+            let stepped = if runner.is_finished() {
+                Ok(())
+            } else {
+                runner.step()
+            };
             Some(stepped.map(|()| runner.is_finished()))
         })?;
         outcome.map_err(|error| raise(&self.bridge, error))

@@ -96,8 +96,7 @@ class CallbackState(Listener):
         return self._callback.get_state()
 
     def set_state(self, state: Any) -> None:
-        if state is not None:
-            self._callback.set_state(state)
+        self._callback.set_state(state)
 
     def replay_event(self, trial: Trial, event: str) -> None:
         if event in HOOKS:

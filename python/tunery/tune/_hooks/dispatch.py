@@ -51,7 +51,6 @@ class Dispatcher:
         self.steering = _native.Steering()
         self.view = _native.ExperimentView(plan.location)
         self.table = TrialTable(self.view, plan.location, self.objects, plan.filesystem)
-        self.table.on_change = self._change_trial
         self.controller = TuneController(self)
         self.scheduler = plan.scheduler
         self.search_alg = plan.search_alg
@@ -100,6 +99,7 @@ class Dispatcher:
     def wants(self) -> Wants:
         """Asked once every driver exists."""
         self.saved.load()
+        self.table.on_change = self._change_trial
         hooks, searcher = self.callbacks.hooks, self.searcher_driver
         events = {event for event, hook in HOOKS.items() if hook in hooks}
         events.update(["saved"] if "on_checkpoint" in hooks else [])

@@ -8,6 +8,7 @@ state could not be saved or loaded hears the whole journal instead.
 from __future__ import annotations
 
 import pickle
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tunery import _native, _storage
@@ -22,8 +23,10 @@ BLOB = "hooks.pkl"
 _FORMAT = 1
 _LEAST_INTERVAL_S = 0.2
 
-#: By key: a place in the journal, and a pickled state.
-_Entries = dict[str, tuple[int, bytes]]
+#: For each of a listener's subjects, the plain attributes that it began a run with.
+_Settings = list[dict[str, Any]]
+#: By key: a place in the journal, a pickled state, and the settings that led to it.
+_Entries = dict[str, tuple[int, bytes, _Settings]]
 
 
 class Listener:
@@ -37,8 +40,11 @@ class Listener:
     position: int | None = 0
     #: What is lost if its state cannot be saved. Nothing, if replay rebuilds it.
     loss = ""
+    #: The objects whose attributes `set_state` overwrites.
+    subjects: Sequence[object] = ()
 
     def get_state(self) -> Any:
+        """`None` if there is nothing to save."""
         raise NotImplementedError
 
     def set_state(self, state: Any) -> None:
@@ -59,6 +65,7 @@ class SavedState:
         self._calls = calls
         self._references = references
         self._stored: _Entries = {}
+        self._settings: dict[str, _Settings] = {}
         self._unsavable: set[str] = set()
         self._saved_position: int | None = None
         self._throttle = Throttle(_LEAST_INTERVAL_S)
@@ -77,13 +84,15 @@ class SavedState:
         """Gives each listener its state."""
         stored, self._stored = self._stored, {}
         for listener in self.listeners:
+            settings = self._settings.setdefault(listener.key, _settings_of(listener))
             if listener.key not in stored:
                 continue
-            position, data = stored[listener.key]
+            position, data, earlier = stored[listener.key]
             try:
                 with referring_to(self._references):
                     listener.set_state(loads(data))
                 listener.position = position
+                _keep_new_settings(listener, earlier, settings)
             except Exception as error:
                 self._calls.warn_once(
                     listener.key,
@@ -119,12 +128,17 @@ class SavedState:
                 if listener.key not in self._unsavable and (
                     data := self._dump(listener)
                 ):
-                    entries[listener.key] = (position, data)
+                    entries[listener.key] = (
+                        position,
+                        data,
+                        self._settings[listener.key],
+                    )
         return pickle.dumps((_FORMAT, entries))
 
     def _dump(self, listener: Listener) -> bytes | None:
         try:
-            return dumps(listener.get_state())
+            state = listener.get_state()
+            return None if state is None else dumps(state)
         except Exception as error:
             self._unsavable.add(listener.key)
             if listener.loss:
@@ -133,6 +147,20 @@ class SavedState:
                 )
                 self._calls.warn_once(listener.key, warning + listener.loss)
             return None
+
+
+def _settings_of(listener: Listener) -> _Settings:
+    plain = (bool, int, float, str, type(None))
+    return [
+        {name: value for name, value in vars(subject).items() if type(value) in plain}
+        for subject in listener.subjects
+    ]
+
+
+def _keep_new_settings(listener: Listener, earlier: _Settings, now: _Settings) -> None:
+    """An object that was given anew with another argument keeps that argument."""
+    for subject, old, new in zip(listener.subjects, earlier, now, strict=False):
+        vars(subject).update({k: v for k, v in new.items() if old.get(k, v) != v})
 
 
 def _read(location: str) -> _Entries:
@@ -147,7 +175,7 @@ def restore_searcher(searcher: Searcher, directory: str) -> bool:
     """Gives a searcher the state that an experiment's had, if that was saved."""
     from tunery.tune._hooks.searchers import restore_saved
 
-    for key, (_, data) in _read(_storage.locate(directory)).items():
+    for key, (_, data, _) in _read(_storage.locate(directory)).items():
         if key.startswith("searcher "):
             restore_saved(searcher, loads(data))
             return True

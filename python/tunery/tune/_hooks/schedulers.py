@@ -45,7 +45,8 @@ class SchedulerDriver(Listener):
         self.chooses = overrides(scheduler, TrialScheduler, "choose_trial_to_run")
         self.follows_trials = overrides(scheduler, TrialScheduler, *_TRIAL_HOOKS)
         self._controller, self._table, self._call = controller, table, calls
-        self._spec = scheduler._spec()
+        self._spec = type(scheduler)._spec(scheduler)
+        self.subjects = [scheduler]
         #: During a hook: what the built-in scheduler beneath would answer, and to what.
         self._decision: tuple[Trial, dict[str, Any], str] | None = None
         self._choice: Trial | None = None
@@ -130,7 +131,7 @@ class SchedulerDriver(Listener):
         return self._choice
 
     def get_state(self) -> Any:
-        return save_to_files(self.scheduler.save)
+        return save_to_files(self.scheduler.save) or None
 
     def set_state(self, state: Any) -> None:
         restore_from_files(self.scheduler.restore, state)

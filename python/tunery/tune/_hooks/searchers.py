@@ -11,6 +11,7 @@ from tunery.tune._hooks.saved_state import Listener
 from tunery.tune._objectives import Names, as_list, contradicts
 from tunery.tune._pickling import STATE_FILE, loads, restore_from_files, save_to_files
 from tunery.tune.result import DEFAULT_METRIC
+from tunery.tune.search._built_in import BuiltInSearcher
 from tunery.tune.search._wrapper import SearcherWrapper
 from tunery.tune.search.concurrency_limiter import ConcurrencyLimiter
 from tunery.tune.search.search_algorithm import SearchAlgorithm
@@ -65,7 +66,7 @@ def set_up(
             "space: it has its own, or its set_search_properties did not return True. Give "
             "the space to only one of them; constants may stay in param_space"
         )
-    if contradicts(searcher.metric, metric) and searcher._spec() is not None:
+    if isinstance(searcher, BuiltInSearcher) and contradicts(searcher.metric, metric):
         raise ValueError(
             f"{name} was made for metric={searcher.metric!r}, but the experiment tunes "
             f"{metric!r}; give the metric to only one of them"
@@ -88,15 +89,24 @@ def restore_saved(searcher: Searcher, state: dict[str, Any]) -> None:
     if wrappers != _wrappers_of(searcher):
         for _ in wrappers:
             files = loads(files[STATE_FILE])["searcher"]
-        while isinstance(searcher, SearcherWrapper):
-            searcher = searcher.searcher
+        searcher = _layers(searcher)[-1]
     restore_from_files(searcher.restore, files)
 
 
+def expect_pruning(searcher: Searcher) -> None:
+    """Tells a built-in searcher that trials may be cut short, so their ends do not compare."""
+    if isinstance(innermost := _layers(searcher)[-1], BuiltInSearcher):
+        innermost._prunes = True
+
+
+def _layers(searcher: Searcher) -> list[Searcher]:
+    """The searcher and those that it wraps."""
+    is_wrapper = isinstance(searcher, SearcherWrapper)
+    return [searcher, *(_layers(vars(searcher)["searcher"]) if is_wrapper else ())]
+
+
 def _wrappers_of(searcher: Searcher) -> list[str]:
-    if not isinstance(searcher, SearcherWrapper):
-        return []
-    return [type(searcher).__name__, *_wrappers_of(searcher.searcher)]
+    return [type(wrapper).__name__ for wrapper in _layers(searcher)[:-1]]
 
 
 class SearcherDriver(Listener):
@@ -107,6 +117,7 @@ class SearcherDriver(Listener):
         self.name = type(getattr(searcher, "algorithm", searcher)).__name__
         self.key = f"searcher {self.name}"
         self.hears_results = _hears_results(searcher)
+        self.subjects = _layers(searcher)
         self._call = calls
         #: Its suggestions whose end it has not heard of. It hears nothing of other trials.
         self._open: dict[str, Any] = {}
@@ -164,8 +175,10 @@ class SearcherDriver(Listener):
                 f"not suggested: {error!r}",
             )
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> dict[str, Any] | None:
         files = save_to_files(self.searcher.save)
+        if not files:
+            return None
         return {
             "open": self._open,
             "files": files,

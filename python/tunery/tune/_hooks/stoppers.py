@@ -51,7 +51,7 @@ def _split_stopper(stopper: Stopper) -> Iterator[dict[str, Any] | Callable[..., 
         yield from split(vars(stopper)["_fn"])
     elif behaves_as(NoopStopper):
         return
-    elif behaves_as(Stopper) and (spec := stopper._spec()) is not None:
+    elif behaves_as(Stopper) and (spec := type(stopper)._spec(stopper)) is not None:
         yield spec
     else:
         yield stopper
@@ -77,9 +77,10 @@ class StopperDriver(Listener):
         self.has_state = not inspect.isroutine(stopper) and hasattr(stopper, "__dict__")
         self.stops_trials, self.stops_all = True, False
         if isinstance(stopper, Stopper):
-            is_built_in = stopper._spec() is not None
+            is_built_in = type(stopper)._spec(stopper) is not None
             self.stops_trials = is_built_in or overrides(stopper, Stopper, "__call__")
             self.stops_all = is_built_in or overrides(stopper, Stopper, "stop_all")
+        self.subjects = [stopper]
         self._stopper: Any = stopper
         self._call = calls
 

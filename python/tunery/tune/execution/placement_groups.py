@@ -120,7 +120,7 @@ def resource_dict_to_pg_factory(
             'resources must be a dict such as {"cpu": 2, "gpu": 1} or a '
             f"PlacementGroupFactory, not {spec!r}"
         )
-    amounts = dict(spec or {"CPU": 1})
+    amounts: dict[str, Any] = dict(spec or {"CPU": 1})
     custom = amounts.pop("custom_resources", None) or {}
     return PlacementGroupFactory([{**amounts, **custom}])
 

@@ -33,7 +33,8 @@ class TuneController:
 
     @property
     def scheduler_alg(self) -> TrialScheduler:
-        return self._dispatcher.scheduler
+        scheduler: TrialScheduler = self._dispatcher.scheduler
+        return scheduler
 
     def get_trials(self) -> list[Trial]:
         """All trials so far, oldest first."""

@@ -45,7 +45,10 @@ UNRESOLVED_SEARCH_SPACE = (
     "{cls} got Tune distributions in `{par}`, and will convert them. "
     "They can also be given as the Tuner's param_space."
 )
-UNDEFINED_SEARCH_SPACE = "{cls} has no search space. Give it one as `{space}`, or give the Tuner a param_space."
+UNDEFINED_SEARCH_SPACE = (
+    "{cls} has no search space. Give it one as `{space}`, "
+    "or give the Tuner a param_space."
+)
 UNDEFINED_METRIC_MODE = (
     "{cls} needs a metric and a mode, but has metric={metric} and mode={mode}. "
     "Give them to it, or to TuneConfig."

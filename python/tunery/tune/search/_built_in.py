@@ -32,6 +32,7 @@ class BuiltInSearcher(Searcher):
     _offered_space: dict[str, Any] | None = None
     _num_samples: int | None = None
     _experiment_seed: int | None = None
+    _prunes = False
     _samples = 0
     _trials = 0
     #: The experiment that it last ran in, inside the engine.
@@ -72,6 +73,7 @@ class BuiltInSearcher(Searcher):
             compiled.objects,
             self._experiment_seed,
             self._num_samples,
+            self._prunes,
         )
         for method, *arguments in self._lessons:
             getattr(engine, method)(*arguments)
@@ -129,7 +131,13 @@ class BuiltInSearcher(Searcher):
     ) -> None:
         if trial_id in self._numbers:
             BuiltInSearcher.on_trial_result(self, trial_id, result or {})
-            self._teach("ended", self._numbers.pop(trial_id), error, result is None)
+            # A pruned trial is compared at equal resource, which is fair to any trial.
+            unfinished = not result or (
+                TRAINING_ITERATION in result and not result.get("done")
+            )
+            self._teach(
+                "ended", self._numbers.pop(trial_id), error, unfinished or self._prunes
+            )
 
     def add_evaluated_point(
         self,

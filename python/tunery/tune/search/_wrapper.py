@@ -29,7 +29,8 @@ class SearcherWrapper(Searcher):
     ) -> bool:
         from tunery.tune._hooks.calls import offer
 
-        return offer(self.searcher.set_search_properties, metric, mode, config, **spec)
+        hook = self.searcher.set_search_properties
+        return offer(hook, metric, mode, config, **spec) is not False
 
     def add_evaluated_point(
         self,
@@ -45,7 +46,12 @@ class SearcherWrapper(Searcher):
 
     def get_state(self) -> dict[str, Any]:
         # The wrapped searcher may be one that only its own `save` can store.
-        return {**vars(self), "searcher": save_to_files(self.searcher.save)}
+        files = save_to_files(self.searcher.save)
+        if not files:
+            raise NotImplementedError(
+                f"{type(self.searcher).__name__}.save wrote nothing"
+            )
+        return {**vars(self), "searcher": files}
 
     def set_state(self, state: dict[str, Any]) -> None:
         files: Files = state["searcher"]
