@@ -58,7 +58,7 @@ pub(crate) fn has_journal(place: &Place) -> Result<bool> {
     let start = place.read_part(&segment::key(first), 0, 1024)?;
     let start = start.unwrap_or_default();
     let has_records = start.trim_ascii_end().contains(&b'\n') || start.len() == 1024;
-    Ok(has_records || segment::numbers(place, first + 1)?.first().is_some())
+    Ok(has_records || !segment::numbers(place, first + 1)?.is_empty())
 }
 
 impl Experiment {
