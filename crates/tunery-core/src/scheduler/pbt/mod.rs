@@ -56,7 +56,7 @@ pub(super) struct Pbt {
 }
 
 impl Pbt {
-    pub fn pbt(
+    pub fn mutating(
         options: &mut Options,
         objectives: &[Objective],
         code: UserCode,
@@ -67,7 +67,7 @@ impl Pbt {
         Self::read(options, objectives, explorer, burn_in)
     }
 
-    pub fn pb2(
+    pub fn with_bandit(
         options: &mut Options,
         objectives: &[Objective],
         code: UserCode,
