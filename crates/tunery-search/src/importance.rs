@@ -7,12 +7,15 @@
 use rand::RngExt;
 
 use crate::gp::{Axis, Gp, to_unit_range};
+use crate::math::farthest_first;
 use crate::random::stream;
 use crate::space::{Parameters, Point, Space};
 use crate::value::Value;
 
 /// The most trials that are modelled.
 const MAX_TRIALS: usize = 300;
+/// How many of the most scattered trials stand for the whole space.
+const EVEN_TRIALS: usize = 32;
 /// How many points each effect is averaged over.
 const DRAWS: usize = 512;
 
@@ -76,17 +79,15 @@ fn total_effects(parameters: &Parameters, model: &Gp) -> Vec<f64> {
 /// The indices of up to `MAX_TRIALS` points, each the farthest from those before it. A search
 /// crowds its trials around the best, and the few elsewhere say the most about the space.
 fn spread_out(axes: &[Axis], points: &[Point]) -> Vec<usize> {
-    if points.len() <= MAX_TRIALS {
-        return (0..points.len()).collect();
-    }
     let distance = |a: usize, b: usize| Axis::distance(axes, &points[a], &points[b]);
-    crate::math::farthest_first(points.len(), &[0], MAX_TRIALS, distance)
+    farthest_first(points.len(), &[0], MAX_TRIALS, distance)
 }
 
 /// Pulls losses in to Tukey's outer fence, so that a few diverged trials do not decide it all.
+/// The fence comes from the first ones, which cover the space evenly.
 fn without_outliers(losses: Vec<f64>) -> Vec<f64> {
     let (losses, _) = to_unit_range(&losses);
-    let mut sorted = losses.clone();
+    let mut sorted = losses[..losses.len().min(EVEN_TRIALS)].to_vec();
     sorted.sort_by(f64::total_cmp);
     let (lower, upper) = (sorted[sorted.len() / 4], sorted[sorted.len() * 3 / 4]);
     let fence = if upper > lower {

@@ -3,6 +3,8 @@
 mod acquisition;
 mod kernel;
 mod likelihood;
+#[cfg(test)]
+mod tests;
 
 use rand::RngExt;
 
@@ -76,9 +78,9 @@ impl Gp {
             fitted.noise *= 10.0;
         };
         let mut solution = Solution::new(&factor, &targets);
-        if losses.iter().all(|loss| *loss == 0.0) {
+        if losses.iter().all(|loss| *loss == losses[0]) {
             // Equal losses say nothing of the scale, but where points are missing still shows.
-            (solution.mean, solution.variance) = (0.0, 1.0);
+            (solution.mean, solution.variance) = (targets.first().copied().unwrap_or(0.0), 1.0);
         }
         Self {
             axes,

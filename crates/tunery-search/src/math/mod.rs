@@ -7,6 +7,8 @@ pub mod cholesky;
 pub mod eigen;
 pub mod minimize;
 pub mod normal;
+#[cfg(test)]
+pub mod tests;
 
 /// Keeps eight partial sums, which lets the compiler use vector instructions.
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {

@@ -16,6 +16,7 @@ use crate::value::Value;
 const MAX_GOOD: usize = 128;
 
 /// The options have the names and defaults of the paper's implementation, as Ray's `bohb_config`.
+/// Only `min_bandwidth` is larger: at its 0.001, a few close trials leave the search crawling.
 pub struct Bohb {
     min_points: usize,
     good_share: f64,
@@ -50,7 +51,7 @@ impl Bohb {
             candidates: candidates.map_or(64, |count| count as usize),
             random_fraction: options.fraction("random_fraction")?.unwrap_or(1.0 / 3.0),
             bandwidth_factor: bandwidth_factor.unwrap_or(3.0),
-            min_bandwidth: min_bandwidth.unwrap_or(1e-3),
+            min_bandwidth: min_bandwidth.unwrap_or(0.05),
         })
     }
 

@@ -8,6 +8,8 @@ mod earlier;
 mod history;
 mod scores;
 mod sobol;
+#[cfg(test)]
+mod tests;
 mod tpe;
 
 use history::History;

@@ -50,8 +50,15 @@ impl Model for Tpe {
         };
         let mut weights: Vec<f64> = (0..good.len()).map(by_rank).collect();
         weights.push(weights.iter().sum::<f64>() / good.len() as f64);
+        // With less weight on the rest's uniform part, any empty region would beat a crowded optimum.
+        let uniform = (0.5 * rest.len() as f64 / good.len() as f64).max(1.0);
         let good = Parzen::new(parameters, &good, weights, &bandwidths);
-        let rest = Parzen::new(parameters, &rest, vec![1.0; rest.len() + 1], &bandwidths);
+        let rest = Parzen::new(
+            parameters,
+            &rest,
+            [vec![1.0; rest.len()], vec![uniform]].concat(),
+            &bandwidths,
+        );
         (most_promising(turn, &good, &good, &rest, CANDIDATES), None)
     }
 }

@@ -1,0 +1,27 @@
+"""Keeps what does not depend on Tunery between runs: peers' results, recorded curves."""
+
+import json
+from pathlib import Path
+
+from libraries import release
+
+
+class Cache:
+    def __init__(self, directory):
+        self.directory = directory and Path(directory)
+
+    def get(self, key, compute):
+        if not self.directory:
+            return compute()
+        path = self.directory / ("_".join(map(str, key)).replace(" ", "-") + ".json")
+        if not path.exists():
+            self.directory.mkdir(parents=True, exist_ok=True)
+            partial = path.with_suffix(".partial")
+            partial.write_text(json.dumps(compute()))
+            partial.replace(path)
+        return json.loads(path.read_text())
+
+    def result(self, method, key, compute):
+        """Tunery's own results are always computed afresh."""
+        version = release(method)
+        return self.get((method, version, *key), compute) if version else compute()

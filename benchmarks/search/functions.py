@@ -1,0 +1,54 @@
+"""Standard test functions. Each has its minimum of 0 at the origin."""
+
+import numpy as np
+
+
+def sphere(z):
+    return z @ z
+
+
+def ellipsoid(z):
+    return np.logspace(0, 4, len(z)) @ z**2
+
+
+def rosenbrock(z):
+    x = 0.4 * z + 1
+    return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+
+def rastrigin(z):
+    return np.sum(z**2 + 10 * (1 - np.cos(2 * np.pi * z)))
+
+
+def ackley(z):
+    x = 6 * z
+    funnel = 20 * (1 - np.exp(-0.2 * np.sqrt(np.mean(x**2))))
+    return funnel + np.e - np.exp(np.mean(np.cos(2 * np.pi * x)))
+
+
+def griewank(z):
+    x = 20 * z
+    return 1 + x @ x / 4000 - np.prod(np.cos(x / np.sqrt(np.arange(1, len(x) + 1))))
+
+
+def levy(z):
+    w = 1 + z / 2
+    middle = (w[:-1] - 1) ** 2 * (1 + 10 * np.sin(np.pi * w[:-1] + 1) ** 2)
+    last = (w[-1] - 1) ** 2 * (1 + np.sin(2 * np.pi * w[-1]) ** 2)
+    return np.sin(np.pi * w[0]) ** 2 + middle.sum() + last
+
+
+def styblinski_tang(z):
+    def term(x):
+        return (x**4 - 16 * x**2 + 5 * x) / 2
+
+    best = -2.903534027771177
+    return np.sum(term(z + best) - term(best))
+
+
+def sharp_ridge(z):
+    return z[0] ** 2 + 100 * np.linalg.norm(z[1:])
+
+
+def different_powers(z):
+    return np.sqrt(np.sum(np.abs(z) ** np.linspace(2, 6, len(z))))

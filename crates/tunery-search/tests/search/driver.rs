@@ -1,0 +1,188 @@
+//! Runs a searcher as the engine does, and keeps what it was told so that a resume can be played.
+
+use serde_json::json;
+use tunery_search::searcher::{Observation, Outcome, SearchContext};
+use tunery_search::{
+    Map, Mode, Objective, SearchError, Searcher, SearcherSpec, Space, Suggestion, TrialId, Value,
+};
+
+#[derive(Clone)]
+pub struct Setup {
+    pub name: &'static str,
+    pub space: Space,
+    pub options: serde_json::Value,
+    pub seed: u64,
+    pub objectives: usize,
+    pub prunes: bool,
+    pub num_samples: Option<u64>,
+}
+
+#[derive(Clone)]
+enum Event {
+    Added(TrialId, Value, Option<Value>),
+    Result(TrialId, Observation),
+    Ended(TrialId, Outcome),
+}
+
+pub struct Driver {
+    setup: Setup,
+    pub searcher: Box<dyn Searcher>,
+    events: Vec<Event>,
+    pub configs: Vec<Value>,
+}
+
+pub fn value(json: serde_json::Value) -> Value {
+    serde_json::from_value(json).unwrap()
+}
+
+pub fn number(config: &Value, key: &str) -> f64 {
+    config
+        .as_map()
+        .unwrap()
+        .lookup(key)
+        .unwrap()
+        .as_f64()
+        .unwrap()
+}
+
+pub fn cube(keys: &[&str]) -> Space {
+    Space::map(
+        keys.iter()
+            .map(|key| (*key, Space::uniform(0.0, 1.0).unwrap())),
+    )
+}
+
+/// The squared distance from a point of the square of `x` and `y`.
+pub fn bowl(config: &Value) -> f64 {
+    (number(config, "x") - 0.8).powi(2) + (number(config, "y") - 0.25).powi(2)
+}
+
+pub fn lowest(losses: impl IntoIterator<Item = f64>) -> f64 {
+    losses.into_iter().fold(f64::INFINITY, f64::min)
+}
+
+impl Setup {
+    pub fn new(name: &'static str, space: Space) -> Self {
+        Self {
+            name,
+            space,
+            options: json!({}),
+            seed: 7,
+            objectives: 1,
+            prunes: false,
+            num_samples: None,
+        }
+    }
+
+    pub fn options(self, options: serde_json::Value) -> Self {
+        Self { options, ..self }
+    }
+
+    pub fn build(&self) -> Result<Box<dyn Searcher>, SearchError> {
+        let objective = |index| Objective {
+            metric: format!("loss{index}"),
+            mode: Mode::Min,
+        };
+        let objectives: Vec<_> = (0..self.objectives).map(objective).collect();
+        let options: Map = serde_json::from_value(self.options.clone()).unwrap();
+        let spec = SearcherSpec {
+            name: self.name.into(),
+            options,
+            objectives: Vec::new(),
+        };
+        spec.build(SearchContext {
+            space: &self.space,
+            objectives: &objectives,
+            seed: self.seed,
+            num_samples: self.num_samples,
+            prunes: self.prunes,
+            max_resource: None,
+        })
+    }
+
+    pub fn refusal(&self) -> String {
+        self.build().err().expect("it is refused").to_string()
+    }
+
+    pub fn start(&self) -> Driver {
+        Driver {
+            setup: self.clone(),
+            searcher: self.build().unwrap(),
+            events: Vec::new(),
+            configs: Vec::new(),
+        }
+    }
+}
+
+impl Driver {
+    pub fn suggest(&mut self) -> Suggestion {
+        let sample = self.configs.len();
+        self.searcher
+            .suggest(TrialId(sample as u32), sample as u64)
+            .unwrap()
+    }
+
+    pub fn ask(&mut self) -> Option<(TrialId, Value)> {
+        let Suggestion::Config { config, note } = self.suggest() else {
+            return None;
+        };
+        let trial = TrialId(self.configs.len() as u32);
+        self.tell(Event::Added(trial, config.clone(), note));
+        Some((trial, config))
+    }
+
+    pub fn report(&mut self, trial: TrialId, resource: f64, losses: &[f64]) {
+        self.tell(Event::Result(
+            trial,
+            Observation {
+                resource,
+                losses: losses.to_vec(),
+            },
+        ));
+    }
+
+    pub fn end(&mut self, trial: TrialId, outcome: Outcome) {
+        self.tell(Event::Ended(trial, outcome));
+    }
+
+    /// Runs trials one at a time, until there are `count` more or no more configs.
+    pub fn run(&mut self, count: usize, mut loss: impl FnMut(&Value) -> f64) -> Vec<Value> {
+        let before = self.configs.len();
+        for _ in 0..count {
+            let Some((trial, config)) = self.ask() else {
+                break;
+            };
+            self.report(trial, 1.0, &[loss(&config)]);
+            self.end(trial, Outcome::Completed);
+        }
+        self.configs[before..].to_vec()
+    }
+
+    /// A new searcher that is told the same, with configs and notes as the journal stores them.
+    pub fn resumed(&self) -> Self {
+        let stored =
+            |value: &Value| serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap();
+        let mut fresh = self.setup.start();
+        for event in &self.events {
+            fresh.tell(match event {
+                Event::Added(trial, config, note) => {
+                    Event::Added(*trial, stored(config), note.as_ref().map(stored))
+                }
+                other => other.clone(),
+            });
+        }
+        fresh
+    }
+
+    fn tell(&mut self, event: Event) {
+        match &event {
+            Event::Added(trial, config, note) => {
+                self.searcher.on_trial_added(*trial, config, note.as_ref());
+                self.configs.push(config.clone());
+            }
+            Event::Result(trial, observation) => self.searcher.on_result(*trial, observation),
+            Event::Ended(trial, outcome) => self.searcher.on_trial_ended(*trial, *outcome),
+        }
+        self.events.push(event);
+    }
+}

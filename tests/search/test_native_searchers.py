@@ -1,0 +1,234 @@
+"""The built-in searchers as Python users meet them: alone, in a Tuner and in wrappers."""
+
+import pickle
+from fractions import Fraction
+from statistics import median
+
+import pytest
+
+from tunery import tune
+from tunery.tune import search
+from tunery.tune.search.bohb import TuneBOHB
+
+MODELS = [
+    search.AutoSearch,
+    search.TPESearch,
+    search.GPSearch,
+    search.CMAESSearch,
+    TuneBOHB,
+]
+SQUARE = {"x": tune.uniform(0, 1), "y": tune.uniform(0, 1)}
+
+every_model = pytest.mark.parametrize("kind", MODELS)
+every_searcher = pytest.mark.parametrize("kind", [*MODELS, search.SobolSearch])
+
+
+def distance(config):
+    return (config["x"] - 0.8) ** 2 + (config["y"] - 0.25) ** 2
+
+
+def alone(kind, space=SQUARE, **options):
+    return kind(space=space, metric="score", mode="max", seed=3, **options)
+
+
+def drive(searcher, trials, loss=distance):
+    configs = []
+    for trial in map(str, trials):
+        config = searcher.suggest(trial)
+        if config == search.Searcher.FINISHED:
+            break
+        searcher.on_trial_complete(trial, {"score": -loss(config)})
+        configs.append(config)
+    return configs
+
+
+@pytest.fixture
+def fit(tmp_path):
+    def fit(searcher, num_samples, trainable=None, space=SQUARE, name=None, **options):
+        def report(config):
+            return {"score": -((config["x"] - 0.8) ** 2 + (config["y"] - 0.25) ** 2)}
+
+        options = {"metric": "score", "mode": "max", **options}
+        return tune.Tuner(
+            trainable or report,
+            param_space=space,
+            tune_config=tune.TuneConfig(
+                search_alg=searcher,
+                num_samples=num_samples,
+                max_concurrent_trials=1,
+                reuse_actors=True,
+                **options,
+            ),
+            run_config=tune.RunConfig(name=name, storage_path=tmp_path, verbose=0),
+        ).fit()
+
+    return fit
+
+
+def configs_of(results):
+    return [result.config for result in results]
+
+
+@every_model
+def test_alone_it_closes_in_on_the_maximum(kind):
+    late = drive(alone(kind), range(70))[40:]
+    assert median(map(distance, late)) < 0.08  # Random search's median is 0.23.
+
+
+@every_searcher
+def test_a_tuner_gets_the_configs_that_it_gives_alone(kind, fit):
+    results = fit(kind(seed=3, points_to_evaluate=[{"x": 0.5}]), 16)
+    by_hand = drive(alone(kind, points_to_evaluate=[{"x": 0.5}]), range(16))
+    assert configs_of(results) == by_hand
+    assert by_hand[0]["x"] == 0.5
+
+
+@every_searcher
+def test_it_goes_on_alike_once_pickled_or_saved(kind, tmp_path):
+    searcher = alone(kind)
+    drive(searcher, range(15))
+    copy = pickle.loads(pickle.dumps(searcher))
+    searcher.save(tmp_path / "state")
+    restored = kind()
+    restored.restore(tmp_path / "state")
+    expected = drive(searcher, range(15, 30))
+    assert drive(copy, range(15, 30)) == drive(restored, range(15, 30)) == expected
+
+
+@pytest.mark.parametrize(
+    "kind", [search.TPESearch, search.GPSearch, search.CMAESSearch]
+)
+def test_a_resumed_experiment_goes_on_as_an_unbroken_one(kind, tmp_path):
+    def run(num_samples, **options):
+        analysis = tune.run(
+            lambda config: {
+                "score": -((config["x"] - 0.8) ** 2 + (config["y"] - 0.25) ** 2)
+            },
+            config=SQUARE,
+            search_alg=kind(metric="score", mode="max", seed=3),
+            num_samples=num_samples,
+            max_concurrent_trials=1,
+            reuse_actors=True,
+            name="resumed",
+            storage_path=tmp_path,
+            verbose=0,
+            **options,
+        )
+        return [trial.config for trial in analysis.trials]
+
+    run(15)
+    assert run(30, resume=True) == drive(alone(kind), range(30))
+
+
+@every_searcher
+def test_objects_and_conditions_come_back_as_they_went_in(kind):
+    space = {
+        "ratio": tune.choice([Fraction(1, 3), Fraction(2, 3)]),
+        "optimiser": tune.choice(
+            [{"make": min, "steps": tune.randint(0, 5)}, {"make": max, "shape": (1, 2)}]
+        ),
+    }
+    configs = drive(
+        alone(kind, space), range(50), lambda config: float(config["ratio"])
+    )
+    assert len(configs) == len(set(map(repr, configs))) == 12
+    assert {
+        "ratio": Fraction(1, 3),
+        "optimiser": {"make": max, "shape": (1, 2)},
+    } in configs
+
+
+def test_a_small_space_ends_the_experiment_early(fit):
+    space = {"x": tune.randint(0, 4), "y": tune.choice([0.0, 0.5, 1.0])}
+    results = fit(search.AutoSearch(), 50, space=space)
+    assert len(results) == len(set(map(repr, configs_of(results)))) == 12
+
+
+def test_its_own_space_is_laid_over_the_constants(fit):
+    results = fit(search.TPESearch({"x": tune.uniform(0, 1)}), 3, space={"y": 0.25})
+    assert [config["y"] for config in configs_of(results)] == [0.25] * 3
+    assert len({config["x"] for config in configs_of(results)}) == 3
+
+
+@every_searcher
+def test_an_evaluated_point_is_not_suggested_again(kind):
+    searcher = alone(kind, {"net": {"depth": tune.randint(0, 4)}})
+    searcher.add_evaluated_point({"net/depth": 0}, 1.0)
+    searcher.add_evaluated_point({"net": {"depth": 1}}, None, error=True)
+    depth = searcher.suggest("first")["net"]["depth"]
+    searcher.add_evaluated_point(
+        {"net/depth": 5 - depth}, 1, pruned=True, intermediate_values=[1]
+    )
+    assert searcher.suggest("second") == search.Searcher.FINISHED
+
+
+def test_an_earlier_experiment_guides_the_next(fit):
+    searcher = search.GPSearch(seed=0)
+    searcher.add_evaluated_trials(fit(search.SobolSearch(seed=0), 24), "score")
+    assert max(map(distance, configs_of(fit(searcher, 2)))) < 0.01
+
+
+def test_it_works_inside_the_wrappers(fit):
+    expected = drive(alone(search.TPESearch), range(10))
+    limited = search.ConcurrencyLimiter(search.TPESearch(seed=3), 1, batch=True)
+    assert configs_of(fit(limited, 10)) == expected
+    repeated = search.Repeater(search.TPESearch(seed=3), repeat=2, set_index=False)
+    assert configs_of(fit(repeated, 20))[::2] == expected
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_trials_that_asha_stopped_are_compared_at_equal_iterations(wrapped, fit):
+    def train(config):
+        # Scores fall with every step, so by last scores the trials stopped first look best.
+        for step in range(9):
+            tune.report({"score": -abs(config["x"] - 0.8) - step})
+
+    searcher = search.GPSearch(seed=0)
+    results = fit(
+        search.ConcurrencyLimiter(searcher, 1, batch=True) if wrapped else searcher,
+        30,
+        train,
+        {"x": tune.uniform(0, 1)},
+        scheduler=tune.schedulers.ASHAScheduler(max_t=9, reduction_factor=3),
+    )
+    assert median(abs(config["x"] - 0.8) for config in configs_of(results)[15:]) < 0.05
+
+
+def test_two_objectives_give_a_front_and_the_parameters_that_matter(fit):
+    def train(config):
+        return {
+            "cost": config["x"],
+            "score": config["x"] ** 0.5 - abs(config["y"] - 0.25),
+        }
+
+    space = {**SQUARE, "decoy": tune.uniform(0, 1)}
+    searcher = search.TPESearch(seed=0)
+    results = fit(
+        searcher, 60, train, space, metric=["cost", "score"], mode=["min", "max"]
+    )
+    front = configs_of(results.get_pareto_front())
+    assert (
+        len(front) > 10 and median(abs(config["y"] - 0.25) for config in front) < 0.05
+    )
+    assert results.get_param_importances("score", "max")["decoy"] < 0.01
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: alone(TuneBOHB, bohb_config={"top_percent": 9}), "top_n_percent"),
+        (lambda: alone(search.CMAESSearch, sigma=2), "sigma must be a share"),
+        (
+            lambda: alone(search.TPESearch, {"x": tune.grid_search([1])}),
+            "make this a choice",
+        ),
+        (
+            lambda: alone(search.GPSearch, points_to_evaluate=[{"z": 1}]),
+            'no parameter "z"',
+        ),
+        (lambda: search.AutoSearch(SQUARE), "needs a metric and a mode"),
+    ],
+)
+def test_mistakes_are_refused_with_their_remedy(make, message):
+    with pytest.raises(ValueError, match=message):
+        make().suggest("first")
