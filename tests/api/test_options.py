@@ -96,6 +96,19 @@ def test_a_seed_gives_the_same_configs_at_any_parallelism(tuner):
     assert seeded == configs(seed=5, search_alg=BasicVariantGenerator(random_state=0))
 
 
+def test_numpys_global_seed_fixes_the_configs(tuner):
+    import numpy
+
+    def drawn():
+        return tuner(score, {"x": tune.uniform(0, 1)}).fit()[0].config
+
+    numpy.random.seed(1)
+    first, second = drawn(), drawn()
+    numpy.random.seed(1)
+    assert drawn() == first != second
+    numpy.random.seed()
+
+
 def test_metric_and_mode_may_come_from_different_places(tuner):
     scheduler = ASHAScheduler(metric="total", max_t=2)
     space = {"by": tune.grid_search([2, 1])}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -81,6 +82,9 @@ class Plan:
             "time_budget_s": self.spec["time_budget_s"],
             "seed": self.spec["seed"],
         }
+        if self.spec["seed"] is None and (numpy := sys.modules.get("numpy.random")):
+            # As in Ray Tune, `numpy.random.seed` makes a search repeatable.
+            self.spec["seed"] = int.from_bytes(numpy.bytes(6), "little")
         # Before setting the scheduler and searcher up changes them.
         stored_definition, self.unstored = definition.dumps()
 
