@@ -30,6 +30,8 @@ def init(
     num_gpus: float | None = None,
     resources: Mapping[str, float] | None = None,
     backend: str | None = None,
+    node_timeout_s: float | None = None,
+    driver_address: str | None = None,
     **ray_options: Any,
 ) -> None:
     """Chooses where trials run. Calling it is optional.
@@ -40,6 +42,9 @@ def init(
         num_gpus: Logical GPUs, instead of those detected.
         resources: Amounts of custom resources.
         backend: `"local"`, `"ray"` or `"slurm"`; by default `TUNERY_BACKEND`.
+        node_timeout_s: On a cluster, a node that is silent for so long is lost; 30 by default.
+        driver_address: On a cluster, where this process listens for its nodes, as `host`,
+            `host:port` or `:port`.
         ray_options: For `ray.init`, on the Ray back end.
     """
     global _backend
@@ -52,7 +57,14 @@ def init(
                 "or pass ignore_reinit_error=True"
             )
         settings = Settings(
-            address, num_cpus, num_gpus, dict(resources or {}), ray_options
+            address,
+            num_cpus,
+            num_gpus,
+            dict(resources or {}),
+            ray_options,
+            driver_address,
+            node_timeout_s,
+            is_from_init=True,
         )
         _backend = connect(backend, settings)
         _initialized.add(_backend)

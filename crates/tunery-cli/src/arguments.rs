@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tunery_search::Mode;
 
+use crate::backend::BackendSettings;
+
 const OVERVIEW: &str = "\
 Examples:
   tunery run sweep.yaml
@@ -100,6 +102,9 @@ pub enum Command {
     /// Run trials for a sweep (Tunery starts this itself)
     #[command(hide = true)]
     Worker,
+    /// Serve a driver on one node of a Slurm job (Tunery starts this itself)
+    #[command(hide = true)]
+    Agent,
 }
 
 #[derive(Args)]
@@ -164,6 +169,8 @@ pub struct RunSettings {
     /// When resuming, start failed trials afresh
     #[arg(long)]
     pub restart_errored: bool,
+    #[command(flatten)]
+    pub cluster: BackendSettings,
     /// CPUs to use, in place of those detected
     #[arg(long, value_name = "N")]
     pub num_cpus: Option<f64>,

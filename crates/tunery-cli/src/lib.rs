@@ -1,6 +1,7 @@
 //! The `tunery` command, as a library so that the Python package can offer it too.
 
 mod arguments;
+mod backend;
 mod commands;
 #[doc(hidden)]
 pub mod dashboard;
@@ -13,9 +14,9 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use clap::{CommandFactory, Parser};
-use tunery::supervision::Program;
 
 use crate::arguments::{Arguments, Command};
+pub use crate::backend::{Installation, RayRequest};
 use crate::exit::{Error, Exit};
 
 /// Runs a command line, whose first item is the program's name, and returns its exit code.
@@ -23,11 +24,15 @@ use crate::exit::{Error, Exit};
 /// This executable must pass its own command line here, since it is started again for workers.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let path = std::env::current_exe().map_or_else(|_| "tunery".into(), Into::into);
-    run_as(vec![path], arguments)
+    let installation = Installation {
+        itself: vec![path],
+        start_ray: None,
+    };
+    run_as(&installation, arguments)
 }
 
-/// Like [`run`], where the words of `itself` start this command again, as `python -m tunery` does.
-pub fn run_as(itself: Vec<OsString>, arguments: impl IntoIterator<Item = OsString>) -> u8 {
+/// Like [`run`], for another way to be installed, such as `python -m tunery`.
+pub fn run_as(installation: &Installation, arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let arguments = match Arguments::try_parse_from(arguments) {
         Ok(arguments) => arguments,
         Err(error) => {
@@ -41,21 +46,15 @@ pub fn run_as(itself: Vec<OsString>, arguments: impl IntoIterator<Item = OsStrin
             .code();
         }
     };
-    let mut words = itself.into_iter().chain(["worker".into()]);
-    let worker = Program {
-        path: words.next().unwrap_or_default(),
-        arguments: words.collect(),
-        ..Program::default()
-    };
-    dispatch(arguments.command, worker)
+    dispatch(arguments.command, installation)
         .unwrap_or_else(Error::show)
         .code()
 }
 
-fn dispatch(command: Command, worker: Program) -> Result<Exit, Error> {
+fn dispatch(command: Command, installation: &Installation) -> Result<Exit, Error> {
     match command {
-        Command::Run(arguments) => return commands::run::run(arguments, worker),
-        Command::Resume(arguments) => return commands::run::resume(arguments, worker),
+        Command::Run(arguments) => return commands::run::run(arguments, installation),
+        Command::Resume(arguments) => return commands::run::resume(arguments, installation),
         Command::Ls(arguments) => commands::list::list(&arguments)?,
         Command::Best(arguments) => return commands::best::best(&arguments),
         Command::Logs(arguments) => commands::logs::logs(&arguments)?,
@@ -69,6 +68,7 @@ fn dispatch(command: Command, worker: Program) -> Result<Exit, Error> {
             clap_complete::generate(shell, &mut Arguments::command(), "tunery", &mut script);
             std::io::stdout().write_all(&script)?;
         }
+        Command::Agent => tunery::launcher::slurm::serve_node().map_err(Error::failure)?,
         Command::Worker => tunery::command::serve_local().map_err(Error::misuse)?,
     }
     Ok(Exit::Success)

@@ -14,7 +14,11 @@ use crate::worker::amounts;
 
 #[pyfunction]
 fn run_command_line(py: Python<'_>, itself: Vec<OsString>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| tunery_cli::run_as(itself, arguments))
+    let installation = tunery_cli::Installation {
+        itself,
+        start_ray: Some(crate::cluster::start_ray),
+    };
+    py.detach(|| tunery_cli::run_as(&installation, arguments))
 }
 
 /// The trial of a script that `tunery run` started.

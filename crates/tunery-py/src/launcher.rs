@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::os::fd::{BorrowedFd, RawFd};
-use std::path::PathBuf;
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
@@ -13,7 +13,7 @@ use tunery::machine::{Machine, Overrides};
 use tunery::supervision::Program;
 
 /// CPUs, GPUs and custom resources.
-type Counts = (Option<f64>, Option<f64>, BTreeMap<String, f64>);
+pub type Counts = (Option<f64>, Option<f64>, BTreeMap<String, f64>);
 
 /// Holds a launcher until a runner takes it.
 #[pyclass(frozen, module = "tunery._native")]
@@ -45,33 +45,47 @@ impl Launcher {
         payload: RawFd,
         terminal: bool,
     ) -> PyResult<Self> {
-        let program = |words: Vec<OsString>| {
-            let mut words = words.into_iter();
-            Program {
-                path: words.next().unwrap_or_default(),
-                arguments: words.collect(),
-                environment: environment.clone(),
-                directory: Some(directory.clone()),
-            }
-        };
-        // SAFETY: the caller holds the file open during this call.
-        let payload = unsafe { BorrowedFd::borrow_raw(payload) }.try_clone_to_owned()?;
+        let program = |words| program(words, &environment, Some(&directory));
         Ok(Self::new(LocalLauncher::new(LocalOptions {
             server: program(server),
             spawn: spawn.map(program),
             machine: detect(py, overrides)?,
-            payload: Some(payload),
+            payload: Some(duplicate(payload)?),
             terminal,
         })))
     }
 }
 
-fn detect(py: Python<'_>, (cpus, gpus, resources): Counts) -> PyResult<Machine> {
-    let overrides = Overrides {
+pub fn program(
+    words: Vec<OsString>,
+    environment: &[(String, String)],
+    directory: Option<&Path>,
+) -> Program {
+    let mut words = words.into_iter();
+    Program {
+        path: words.next().unwrap_or_default(),
+        arguments: words.collect(),
+        environment: environment.to_vec(),
+        directory: directory.map(Path::to_owned),
+    }
+}
+
+/// A copy of a descriptor that Python has passed in.
+pub fn duplicate(file: RawFd) -> PyResult<OwnedFd> {
+    // SAFETY: the caller holds the file open during its call.
+    Ok(unsafe { BorrowedFd::borrow_raw(file) }.try_clone_to_owned()?)
+}
+
+pub fn overrides_of((cpus, gpus, resources): Counts) -> Overrides {
+    Overrides {
         cpus,
         gpus,
         resources,
-    };
+    }
+}
+
+fn detect(py: Python<'_>, counts: Counts) -> PyResult<Machine> {
+    let overrides = overrides_of(counts);
     py.detach(|| tunery::machine::detect(&overrides))
         .map_err(|error| PyValueError::new_err(error.to_string()))
 }

@@ -1,6 +1,7 @@
 //! Python bindings of Tunery, as the private module `tunery._native`.
 
 mod cli;
+mod cluster;
 mod engine;
 mod progress;
 mod report;
@@ -18,6 +19,7 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     cli::register(module)?;
+    cluster::register(module)?;
     engine::register(module)?;
     schedulers::register(module)?;
     space::register(module)?;

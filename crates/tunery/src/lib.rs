@@ -40,6 +40,8 @@
 #[doc(hidden)]
 pub mod api;
 #[doc(hidden)]
+pub mod cluster;
+#[doc(hidden)]
 pub mod command;
 #[doc(hidden)]
 pub mod launcher;
@@ -58,7 +60,8 @@ pub mod worker;
 
 #[doc(inline)]
 pub use api::{
-    Algorithm, Error, ErrorKind, Results, Space, Status, Trial, TrialError, TrialSummary, Tuner,
+    Algorithm, Error, ErrorKind, Results, Runner, Space, Status, Trial, TrialError, TrialSummary,
+    Tuner,
 };
 #[doc(inline)]
 pub use tunery_search::{Map, Value};

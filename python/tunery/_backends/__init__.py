@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
+from tunery import _native
+
 if TYPE_CHECKING:
-    from tunery import _native
     from tunery._objects import ObjectTable
     from tunery._worker.launch import LaunchOptions
 
@@ -24,6 +25,16 @@ class Settings:
     num_gpus: float | None = None
     resources: dict[str, float] = field(default_factory=dict)
     ray_options: dict[str, Any] = field(default_factory=dict)
+    driver_address: str | None = None
+    node_timeout_s: float | None = None
+    is_from_init: bool = field(default=False, compare=False)
+
+    def __post_init__(self) -> None:
+        _native.check_network(self.network)
+
+    @property
+    def network(self) -> tuple[str | None, float | None]:
+        return self.driver_address, self.node_timeout_s
 
     @property
     def shows_trial_output(self) -> bool:
@@ -31,6 +42,11 @@ class Settings:
 
     def refuse_ray_options(self, backend: str) -> None:
         """For a back end other than Ray. Options of Ray's daemons have nothing to do."""
+        if self.address not in (None, "local"):
+            raise ValueError(
+                f"address={self.address!r} is for the Ray back end; "
+                'remove it, or pass backend="ray"'
+            )
         harmless = {
             "_temp_dir",
             "configure_logging",

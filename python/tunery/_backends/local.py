@@ -38,11 +38,6 @@ class LocalBackend:
 
 
 def connect(settings: Settings) -> LocalBackend:
-    if settings.address not in (None, "local"):
-        raise ValueError(
-            f"address={settings.address!r} is for the Ray back end; "
-            'remove it, or pass backend="ray"'
-        )
     settings.refuse_ray_options("local")
     backend = LocalBackend(settings)
     if settings != Settings():

@@ -37,33 +37,45 @@ class LaunchOptions:
     # Where a trial with no checkpoint of its own starts from.
     initial_checkpoint: str | None = None
 
+    def spawns(self) -> bool:
+        default = "fork_server" if sys.platform == "linux" else "spawn"
+        method = self.start_method or default
+        if method not in _START_METHODS:
+            raise ValueError(
+                f'start_method must be "fork_server" or "spawn", not {method!r}'
+            )
+        return method == "spawn"
+
+    def refuse_debug(self, backend: str) -> None:
+        if self.debug:
+            raise ValueError(
+                f"debug=True gives a trial this terminal, which the {backend} back end "
+                'cannot do; debug with backend="local"'
+            )
+
 
 def local_capacity(
     num_cpus: float | None,
     num_gpus: float | None,
     resources: Mapping[str, float] | None,
 ) -> dict[str, float]:
-    return _native.local_capacity(_overrides(num_cpus, num_gpus, resources))
+    return _native.local_capacity(checked_counts(num_cpus, num_gpus, resources))
 
 
 def make_launcher(
     trainable: Any, objects: object, options: LaunchOptions
 ) -> _native.Launcher:
-    default = "fork_server" if sys.platform == "linux" else "spawn"
-    method = options.start_method or default
-    if method not in _START_METHODS:
-        raise ValueError(
-            f'start_method must be "fork_server" or "spawn", not {method!r}'
-        )
-    spawns = method == "spawn"
+    spawns = options.spawns()
     with nameless_file() as file:
         write_payload(file, trainable, objects, options, preload=not spawns)
         return _native.Launcher.local(
-            server=_command("serve"),
-            spawn=_command("work") if spawns else None,
-            environment=[("TUNERY_PATH", "\n".join(_import_path()))],
+            server=worker_command("serve"),
+            spawn=worker_command("work") if spawns else None,
+            environment=worker_environment(),
             directory=os.getcwd(),
-            overrides=_overrides(options.num_cpus, options.num_gpus, options.resources),
+            overrides=checked_counts(
+                options.num_cpus, options.num_gpus, options.resources
+            ),
             payload=file.fileno(),
             terminal=options.debug,
         )
@@ -114,19 +126,23 @@ def _absolute(location: str | None) -> str | None:
     )
 
 
-def _command(entry: str) -> list[str]:
+def worker_command(entry: str) -> list[str]:
     flags = ["-O"] * sys.flags.optimize + ["-B"] * sys.dont_write_bytecode
     flags += [f"-W{option}" for option in sys.warnoptions]
     flags += ["-Xutf8"] * bool(sys.flags.utf8_mode)
     return [sys.executable, *flags, "-c", _BOOT.format(entry)]
 
 
-def _import_path() -> list[str]:
+def worker_environment() -> list[tuple[str, str]]:
+    return [("TUNERY_PATH", "\n".join(import_path()))]
+
+
+def import_path() -> list[str]:
     """Absolute, since trials run in their own directories."""
     return [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
 
 
-def _overrides(
+def checked_counts(
     cpus: float | None, gpus: float | None, resources: Mapping[str, float] | None
 ) -> tuple[float | None, float | None, dict[str, float]]:
     from numbers import Real

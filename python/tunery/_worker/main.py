@@ -1,4 +1,4 @@
-"""The entry points of a fork server and of a spawned worker."""
+"""The entry points of a fork server, a spawned worker and one in a Ray actor."""
 
 from __future__ import annotations
 
@@ -35,15 +35,21 @@ def serve() -> NoReturn:
     reseed()
     Worker(session, payload).run()
     preloader.note_imports()
-    _exit()
+    _clean_up()
+    os._exit(0)
 
 
 def work() -> NoReturn:
-    session, descriptor = _native.WorkerSession.inherit()
+    reside(*_native.WorkerSession.inherit())
+    os._exit(0)
+
+
+def reside(session: _native.WorkerSession, descriptor: int) -> None:
+    """For a process that something else has started, and will end."""
     payload = Payload(descriptor)
     _prepare(payload.header)
     Worker(session, payload).run()
-    _exit()
+    _clean_up()
 
 
 def _prepare(header: Header) -> None:
@@ -58,7 +64,7 @@ def _prepare(header: Header) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def _exit() -> NoReturn:
+def _clean_up() -> None:
     """Runs exit handlers, but waits for no thread or process that a trial has left."""
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(_EXIT_HANDLERS_S)
@@ -72,4 +78,3 @@ def _exit() -> NoReturn:
             child.kill()
     atexit._run_exitfuncs()
     flush_output()
-    os._exit(0)

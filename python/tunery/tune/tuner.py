@@ -181,7 +181,12 @@ class Tuner:
             definition = Definition.read(
                 location, definition.trainable, self._overrides
             )
-        self._runner = Runner(Plan(definition, location), resumption, by_hand)
+        plan = Plan(definition, location)
+        # A job that Slurm has started again carries on where its last start ended.
+        is_requeued = location is None and _native.slurm_has_requeued()
+        if is_requeued and _native.experiment_exists(plan.location):
+            resumption = Resumption()
+        self._runner = Runner(plan, resumption, by_hand)
         return self._runner
 
 

@@ -9,12 +9,11 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
 use signal_hook::low_level::signal_name;
 use tunery::api::check_name;
-use tunery::command::{CommandSpec, Template, local_launcher};
-use tunery::launcher::Launcher;
-use tunery::machine::{self, Overrides};
+use tunery::command::{CommandSpec, Template};
+use tunery::launcher::{Launcher, slurm};
+use tunery::machine::Overrides;
 use tunery::progress::{Console, Display, Options};
 use tunery::runner::{Plan, Resume, Runner, Treatment, default_name, default_storage};
-use tunery::supervision::Program;
 use tunery_core::record::RunEndCause;
 use tunery_core::request::Request;
 use tunery_core::spec::{ExperimentSpec, TrainableKind};
@@ -22,6 +21,7 @@ use tunery_core::state::ExperimentState;
 use tunery_store::{Experiment, Location, read_blob};
 
 use crate::arguments::{ResumeArguments, RunArguments, RunSettings};
+use crate::backend::{Backend, Installation};
 use crate::exit::{Error, Exit, note};
 use crate::locate;
 use crate::sweep::{Sweep, score_attribute};
@@ -29,7 +29,7 @@ use crate::sweep::{Sweep, score_attribute};
 /// Holds the sweep's `CommandSpec`; the journal holds the rest of it.
 const COMMAND_BLOB: &str = "command.json";
 
-pub fn run(arguments: RunArguments, worker: Program) -> Result<Exit, Error> {
+pub fn run(arguments: RunArguments, installation: &Installation) -> Result<Exit, Error> {
     let Sweep {
         mut spec,
         command,
@@ -62,14 +62,14 @@ pub fn run(arguments: RunArguments, worker: Program) -> Result<Exit, Error> {
         check_program(&command).unwrap_or_else(|problem| note(format_args!("warning: {problem}")));
         return Ok(Exit::Success);
     }
-    let resumes = arguments.resume && Experiment::exists(&location)?;
+    let resumes = (arguments.resume || slurm::is_requeued()) && Experiment::exists(&location)?;
     if resumes {
         require_sweep(Experiment::open(&location)?.state())?;
     }
-    execute(spec, &command, location, resumes, settings, worker)
+    execute(spec, &command, location, resumes, settings, installation)
 }
 
-pub fn resume(arguments: ResumeArguments, worker: Program) -> Result<Exit, Error> {
+pub fn resume(arguments: ResumeArguments, installation: &Installation) -> Result<Exit, Error> {
     let (location, mut spec) = {
         let experiment = locate::open(&arguments.target.experiment)?;
         require_sweep(experiment.state())?;
@@ -95,7 +95,14 @@ pub fn resume(arguments: ResumeArguments, worker: Program) -> Result<Exit, Error
         )));
     }
     arguments.settings.apply(&mut spec)?;
-    execute(spec, &command, location, true, &arguments.settings, worker)
+    execute(
+        spec,
+        &command,
+        location,
+        true,
+        &arguments.settings,
+        installation,
+    )
 }
 
 fn require_sweep(state: &ExperimentState) -> Result<(), Error> {
@@ -126,18 +133,21 @@ impl RunSettings {
         spec.validate().map_err(Error::misuse)
     }
 
-    fn launcher(&self, command: &CommandSpec, worker: Program) -> Result<Box<dyn Launcher>, Error> {
-        check_program(command).map_err(Error::misuse)?;
+    fn launcher(
+        &self,
+        command: &CommandSpec,
+        installation: &Installation,
+    ) -> Result<Box<dyn Launcher>, Error> {
+        // A cluster's nodes may have programs that this machine lacks.
+        if self.cluster.backend == Backend::Local {
+            check_program(command).map_err(Error::misuse)?;
+        }
         let overrides = Overrides {
             cpus: self.num_cpus,
             gpus: self.num_gpus,
             resources: self.resources.iter().cloned().collect(),
         };
-        let machine = machine::detect(&overrides).map_err(Error::misuse)?;
-        let launcher = local_launcher(command, worker, machine).map_err(|error| {
-            Error::failure(format!("the command cannot be handed to workers: {error}"))
-        })?;
-        Ok(Box::new(launcher))
+        self.cluster.launcher(command, overrides, installation)
     }
 
     fn errored(&self) -> Treatment {
@@ -202,9 +212,9 @@ fn execute(
     location: Location,
     resumes: bool,
     settings: &RunSettings,
-    worker: Program,
+    installation: &Installation,
 ) -> Result<Exit, Error> {
-    let mut plan = Plan::new(spec, location, settings.launcher(command, worker)?);
+    let mut plan = Plan::new(spec, location, settings.launcher(command, installation)?);
     plan.resume = resumes.then(|| Resume {
         errored: settings.errored(),
         ..Resume::default()

@@ -8,6 +8,7 @@ mod session;
 use pyo3::prelude::*;
 
 pub use assignment::amounts;
+pub use session::WorkerSession;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<assignment::Assignment>()?;

@@ -21,4 +21,4 @@ pub use output::{Pattern, parse_number};
 pub use spec::{CommandSpec, Invocation, TrialFacts};
 pub use template::Template;
 pub use words::{join_words, split_words};
-pub use worker::{local_launcher, serve, serve_local};
+pub use worker::{local_launcher, payload, serve, serve_local};

@@ -33,19 +33,24 @@ pub fn serve<L: Link>(mut session: Session<L>, spec: &CommandSpec) -> io::Result
     Ok(())
 }
 
+/// What [`serve_local`] expects from its launcher.
+pub fn payload(spec: &CommandSpec) -> io::Result<File> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(&serde_json::to_vec(spec)?)?;
+    Ok(file)
+}
+
 /// `server` is a program that calls [`serve_local`].
 pub fn local_launcher(
     spec: &CommandSpec,
     server: Program,
     machine: Machine,
 ) -> io::Result<LocalLauncher> {
-    let mut payload = tempfile::tempfile()?;
-    payload.write_all(&serde_json::to_vec(spec)?)?;
     Ok(LocalLauncher::new(LocalOptions {
         server,
         spawn: None,
         machine,
-        payload: Some(payload.into()),
+        payload: Some(payload(spec)?.into()),
         terminal: false,
     }))
 }

@@ -1,6 +1,8 @@
 //! A back end is only a launcher: it reports capacity, and starts, watches and kills workers.
 
 pub mod local;
+pub mod ray;
+pub mod slurm;
 pub mod threads;
 
 use std::path::PathBuf;
@@ -10,6 +12,7 @@ use crossbeam_channel::Sender;
 use tunery_core::controller::{Event, Launch, LauncherEvent};
 use tunery_core::ids::{CheckpointId, WorkerId};
 use tunery_core::protocol::ToWorker;
+use tunery_core::resources::Capacity;
 
 /// How long a reader waits before it asks `Events::is_congested` again.
 pub const CONGESTION_PAUSE: Duration = Duration::from_millis(2);
@@ -51,6 +54,11 @@ pub struct LaunchError(pub String);
 
 /// All but `start` and `shutdown` return at once; outcomes come as events.
 pub trait Launcher: Send {
+    /// Its capacity, where that is known before `start` and never grows.
+    fn fixed_capacity(&self) -> Option<Capacity> {
+        None
+    }
+
     /// Gets ready, and sends the first `Capacity`.
     fn start(&mut self, context: LaunchContext) -> Result<(), LaunchError>;
 

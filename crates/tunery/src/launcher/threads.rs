@@ -13,6 +13,7 @@ use tunery_core::controller::{Launch, LauncherEvent};
 use tunery_core::ids::WorkerId;
 use tunery_core::protocol::{Assignment, Finish, ToWorker, WorkerExit};
 use tunery_core::record::Failure;
+use tunery_core::resources::Capacity;
 
 use super::{Events, LaunchContext, LaunchError, Launcher};
 use crate::machine::Machine;
@@ -75,6 +76,10 @@ fn serve(mut session: Session<MemoryLink>, body: &Body, is_killed: &AtomicBool) 
 }
 
 impl Launcher for ThreadLauncher {
+    fn fixed_capacity(&self) -> Option<Capacity> {
+        Some(self.machine.capacity())
+    }
+
     fn start(&mut self, context: LaunchContext) -> Result<(), LaunchError> {
         context
             .events

@@ -90,6 +90,14 @@ impl Decoder {
         Ok(count)
     }
 
+    /// Hands over bytes that have arrived and belong to no frame, and returns their count.
+    pub fn take_bytes(&mut self, to: &mut [u8]) -> usize {
+        let count = to.len().min(self.end - self.start);
+        to[..count].copy_from_slice(&self.buffer[self.start..][..count]);
+        self.start += count;
+        count
+    }
+
     /// Whether the last read stopped for lack of room rather than of bytes.
     pub fn is_full(&self) -> bool {
         self.end == self.buffer.len()

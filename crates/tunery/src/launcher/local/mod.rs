@@ -16,6 +16,7 @@ use tunery_core::controller::{Launch, LauncherEvent};
 use tunery_core::ids::WorkerId;
 use tunery_core::protocol::{ToWorker, WorkerExit};
 use tunery_core::record::Failure;
+use tunery_core::resources::Capacity;
 
 use super::{Events, LaunchContext, LaunchError, Launcher};
 use crate::machine::{Machine, thread_count, thread_variables};
@@ -166,6 +167,10 @@ fn not_started(problem: impl std::fmt::Display) -> WorkerExit {
 }
 
 impl Launcher for LocalLauncher {
+    fn fixed_capacity(&self) -> Option<Capacity> {
+        Some(self.machine.capacity())
+    }
+
     fn start(&mut self, context: LaunchContext) -> Result<(), LaunchError> {
         let early_output = tempfile::tempfile()
             .or_else(|_| tempfile::tempfile_in(&context.directory))

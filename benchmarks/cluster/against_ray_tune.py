@@ -1,0 +1,95 @@
+"""Tunery and Ray Tune on one Ray cluster of two nodes, with reused workers.
+
+    tools/loopback-only .venv/bin/python benchmarks/cluster/against_ray_tune.py
+
+Each rate is given twice: without the start of the first actor, and with it.
+"""
+
+import argparse
+import tempfile
+import time
+from importlib import import_module
+from types import ModuleType
+
+import ray
+from ray.cluster_utils import Cluster
+
+import tunery
+
+# Ray Tune gets less work, since it would take too long.
+TRIALS = {"tunery": 20_000, "ray": 400}
+RESULTS = {"tunery": 200_000, "ray": 4_000}
+
+
+def timed_fit(
+    tune: ModuleType, trainable, samples: int
+) -> tuple[list[dict], float, float]:
+    with tempfile.TemporaryDirectory() as storage:
+        tuner = tune.Tuner(
+            trainable,
+            param_space={"x": tune.uniform(0, 1)},
+            tune_config=tune.TuneConfig(num_samples=samples, reuse_actors=True),
+            run_config=tune.RunConfig(storage_path=storage, verbose=0),
+        )
+        start = time.time()
+        results = tuner.fit()
+        end = time.time()
+        assert len(results) == samples and not results.errors
+        return [it.metrics for it in results], start, end
+
+
+def rates(count: int, metrics: list[dict], start: float, end: float) -> list[float]:
+    """From the first trial's start, and from the call, until `fit()` has returned."""
+    first = min(it["began"] for it in metrics)
+    return [count / (end - first), count / (end - start)]
+
+
+def trials(tune: ModuleType, count: int, workers: int) -> list[float]:
+    return rates(count, *timed_fit(tune, lambda config: {"began": time.time()}, count))
+
+
+def results(tune: ModuleType, count: int, workers: int) -> list[float]:
+    each, name = count // workers, tune.__name__
+
+    def trainable(config):
+        report, began = import_module(name).report, time.time()
+        for step in range(each):
+            report({"loss": config["x"] / (step + 1), "began": began})
+
+    metrics, start, end = timed_fit(tune, trainable, workers)
+    assert all(it["training_iteration"] == each for it in metrics)
+    return rates(each * workers, metrics, start, end)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cpus-per-node", type=int, default=1)
+    parser.add_argument("--scale", type=float, default=1.0, help="of the work")
+    options = parser.parse_args()
+    cluster = Cluster()
+    cluster.add_node(num_cpus=options.cpus_per_node, include_dashboard=False)
+    cluster.add_node(num_cpus=options.cpus_per_node)
+    try:
+        ray.init(cluster.address, logging_level="error")
+        tunery.init(backend="ray")
+        print("| A second | Tunery | Ray Tune | Ratio |\n| --- | --- | --- | --- |")
+        for measure, counts in ((trials, TRIALS), (results, RESULTS)):
+            figures = [
+                measure(
+                    import_module(f"{package}.tune"),
+                    int(count * options.scale),
+                    2 * options.cpus_per_node,
+                )
+                for package, count in counts.items()
+            ]
+            spans = ("from the first trial's start", "over the whole `fit()`")
+            for span, ours, theirs in zip(spans, *figures, strict=True):
+                cells = f"{ours:,.0f} | {theirs:,.1f} | {ours / theirs:.0f}x"
+                print(f"| {measure.__name__.title()}, {span} | {cells} |", flush=True)
+    finally:
+        ray.shutdown()
+        cluster.shutdown()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+//! Where a sweep's trials run.
+
+use std::ffi::OsString;
+use std::fs::File;
+
+use clap::{Args, ValueEnum};
+use tunery::cluster::driver::Network;
+use tunery::cluster::messages::Work;
+use tunery::command::{self, CommandSpec};
+use tunery::launcher::Launcher;
+use tunery::launcher::slurm::slurm_launcher;
+use tunery::machine::{self, Overrides};
+use tunery::supervision::Program;
+
+use crate::exit::Error;
+
+/// Only Python can reach Ray, so the wheel brings this.
+pub type StartRay = fn(RayRequest) -> Result<Box<dyn Launcher>, String>;
+
+pub struct RayRequest {
+    /// The command, for its workers.
+    pub payload: File,
+    pub overrides: Overrides,
+    pub driver_address: Option<String>,
+    pub node_timeout_s: Option<f64>,
+}
+
+/// What differs between the wheel's command and the stand-alone one.
+pub struct Installation {
+    /// The words that start this command again.
+    pub itself: Vec<OsString>,
+    pub start_ray: Option<StartRay>,
+}
+
+impl Installation {
+    fn program(&self, subcommand: &str) -> Program {
+        let mut words = self.itself.iter().cloned().chain([subcommand.into()]);
+        Program {
+            path: words.next().unwrap_or_default(),
+            arguments: words.collect(),
+            ..Program::default()
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Backend {
+    /// This machine
+    Local,
+    /// The Ray at RAY_ADDRESS, else one on this machine
+    Ray,
+    /// Every node of this Slurm allocation
+    Slurm,
+}
+
+#[derive(Args)]
+pub struct BackendSettings {
+    /// Where trials run
+    #[arg(long, value_enum, env = "TUNERY_BACKEND", default_value = "local")]
+    pub backend: Backend,
+    /// On a cluster, give a node up after it has been silent for so long [default: 30]
+    #[arg(long, value_name = "SECONDS")]
+    node_timeout_s: Option<f64>,
+    /// On a cluster, where this process listens for its nodes
+    #[arg(long, value_name = "[HOST][:PORT]")]
+    driver_address: Option<String>,
+}
+
+impl BackendSettings {
+    pub fn launcher(
+        &self,
+        spec: &CommandSpec,
+        overrides: Overrides,
+        installation: &Installation,
+    ) -> Result<Box<dyn Launcher>, Error> {
+        let network = Network::new(self.driver_address.as_deref(), self.node_timeout_s)
+            .map_err(Error::misuse)?;
+        let unsent =
+            |error| Error::failure(format!("the command cannot be handed to workers: {error}"));
+        let server = installation.program("worker");
+        match self.backend {
+            Backend::Local => {
+                let machine = machine::detect(&overrides).map_err(Error::misuse)?;
+                Ok(Box::new(
+                    command::local_launcher(spec, server, machine).map_err(unsent)?,
+                ))
+            }
+            Backend::Slurm => {
+                let work = Work {
+                    server,
+                    spawn: None,
+                    overrides,
+                };
+                let payload = command::payload(spec).map_err(unsent)?;
+                let launcher =
+                    slurm_launcher(installation.program("agent"), work, payload, network);
+                Ok(Box::new(launcher.map_err(Error::misuse)?))
+            }
+            Backend::Ray => {
+                let start = installation.start_ray.ok_or_else(|| {
+                    Error::misuse(
+                        "this stand-alone tunery cannot reach Ray, which needs Python; use the \
+                         tunery command of the wheel: pip install 'tunery[ray]'",
+                    )
+                })?;
+                let request = RayRequest {
+                    payload: command::payload(spec).map_err(unsent)?,
+                    overrides,
+                    driver_address: self.driver_address.clone(),
+                    node_timeout_s: self.node_timeout_s,
+                };
+                start(request).map_err(Error::misuse)
+            }
+        }
+    }
+}

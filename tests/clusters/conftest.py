@@ -1,0 +1,70 @@
+import tempfile
+
+import pytest
+import real_clusters
+
+import tunery
+
+RAY = pytest.param("ray", marks=pytest.mark.full)
+SLURM = pytest.param("slurm", marks=pytest.mark.full)
+
+
+@pytest.fixture(scope="session")
+def private(tmp_path_factory):
+    return tmp_path_factory.mktemp("private")
+
+
+@pytest.fixture(scope="session")
+def local_cluster(private):
+    return real_clusters.Local(private)
+
+
+@pytest.fixture(scope="package")
+def ray_cluster(private):
+    # A short path, since Ray's sockets are in it.
+    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as path:
+        cluster = real_clusters.Ray(private, path)
+        yield cluster
+        cluster.close()
+
+
+@pytest.fixture(scope="package")
+def slurm_cluster(private):
+    cluster = real_clusters.Slurm(private)
+    yield cluster
+    cluster.close()
+
+
+def _enter(name, request, monkeypatch):
+    cluster = request.getfixturevalue(f"{name}_cluster")
+    with cluster.entered(monkeypatch):
+        yield cluster
+        tunery.shutdown()
+
+
+@pytest.fixture(params=["local", RAY, SLURM])
+def backend(request, monkeypatch):
+    """Four CPUs, on each back end."""
+    yield from _enter(request.param, request, monkeypatch)
+
+
+@pytest.fixture(params=[RAY, SLURM])
+def cluster(request, monkeypatch):
+    """Two nodes of two CPUs."""
+    yield from _enter(request.param, request, monkeypatch)
+
+
+@pytest.fixture
+def on_ray(request, monkeypatch):
+    yield from _enter("ray", request, monkeypatch)
+
+
+@pytest.fixture
+def unshared(private, tmp_path):
+    """A storage path that only the driver sees. Nodes have another disk at that path."""
+    return private / tmp_path.name
+
+
+@pytest.fixture(params=["shared", "unshared"])
+def storage(request, tmp_path, unshared):
+    return unshared if request.param == "unshared" else tmp_path / "runs"

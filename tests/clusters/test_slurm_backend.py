@@ -1,0 +1,105 @@
+"""What only the Slurm back end does."""
+
+import os
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from cluster_trials import meet, report_state, state_of, tuner
+from real_clusters import wait_until
+
+import tunery
+from tunery import tune
+
+
+@pytest.fixture(autouse=True)
+def shut_down():
+    yield
+    tunery.shutdown()
+
+
+def test_outside_an_allocation_it_says_how_to_get_one(monkeypatch):
+    monkeypatch.delenv("SLURM_JOB_ID", raising=False)
+    with pytest.raises(RuntimeError, match="start it with sbatch or salloc"):
+        tunery.init(backend="slurm")
+
+
+@pytest.mark.parametrize(
+    "option", [{"node_timeout_s": 0}, {"driver_address": "head:http"}]
+)
+def test_bad_network_settings_are_refused(option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
+        tunery.init(**option)
+
+
+def test_in_a_requeued_job_a_named_experiment_resumes(tmp_path, monkeypatch):
+    def trainable(config):
+        step = state_of(tune.get_checkpoint(), 0) + 1
+        report_state({"step": step}, step)
+
+    def fit(samples):
+        return tuner(trainable, tmp_path, name="kept", num_samples=samples).fit()
+
+    first = fit(1)[0].metrics["trial_id"]
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    assert [it.metrics["trial_id"] == first for it in fit(2)] == [True, False]
+
+
+@pytest.mark.full
+def test_only_what_was_granted_is_used(slurm_cluster, monkeypatch, tmp_path):
+    def trainable(config):
+        meet(tmp_path, 2)
+        return {"devices": os.environ["CUDA_VISIBLE_DEVICES"]}
+
+    with slurm_cluster.entered(monkeypatch, "-n3", "--gpus=2"):
+        slurm_cluster.init()
+        total = tunery.cluster_resources()
+        assert (total["CPU"], total["GPU"]) == (3, 2)
+        halves = tune.with_resources(trainable, {"cpu": 0.5, "gpu": 1})
+        results = tuner(halves, tmp_path, num_samples=2).fit()
+    assert sorted(it.metrics["devices"] for it in results) == ["0", "1"]
+
+
+@pytest.mark.full
+def test_a_job_that_slurm_stops_and_requeues_carries_on(slurm_cluster, tmp_path):
+    script = f"""\
+        #!{sys.executable}
+        import os, pathlib, sys, time
+        sys.path.append({str(Path(__file__).parent)!r})
+        import tunery
+        from tunery import tune
+        from cluster_trials import report_state, state_of, tuner
+
+        here = pathlib.Path({str(tmp_path)!r})
+
+        def trainable(config):
+            if start := state_of(tune.get_checkpoint()):
+                return {{"start": start}}
+            report_state({{}}, 7)
+            (here / f"saved-{{os.getpid()}}").touch()
+            time.sleep(600)
+
+        tunery.init(backend="slurm", driver_address="127.0.0.1")
+        tuner(trainable, here, name="kept", num_samples=2, stop=lambda *_: False).fit()
+        (here / "finished").touch()
+    """
+    (tmp_path / "job.py").write_text(textwrap.dedent(script))
+    request = ["--parsable", "-N2", "-n2", "--requeue", f"--chdir={tmp_path}"]
+    job = slurm_cluster.call("sbatch", *request, tmp_path / "job.py").strip()
+
+    def is_pending():
+        return slurm_cluster.call("squeue", "-h", "-o%T", "-j", job) == "PENDING\n"
+
+    try:
+        wait_until(lambda: len(list(tmp_path.glob("saved-*"))) == 2, "both have saved")
+        # It signals the job as a time limit or a pre-emption does.
+        slurm_cluster.call("scontrol", "requeue", job)
+        wait_until(is_pending, "the job is back in the queue")
+        assert not (tmp_path / "finished").exists()
+        slurm_cluster.call("scontrol", "update", f"JobId={job}", "StartTime=now")
+        wait_until((tmp_path / "finished").exists, "the job has finished")
+    finally:
+        slurm_cluster.call("scancel", "--quiet", job)
+    results = tune.ResultGrid(tune.ExperimentAnalysis(str(tmp_path / "kept")))
+    assert [(it.error, it.metrics["start"]) for it in results] == [(None, 7)] * 2
