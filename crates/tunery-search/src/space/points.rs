@@ -2,7 +2,7 @@
 
 use super::sampling::entry;
 use super::{Numeric, Space, SpaceError};
-use crate::options::unknown;
+use crate::options::{may_be_typo, unknown};
 use crate::random::Stream;
 use crate::value::Value;
 
@@ -13,6 +13,8 @@ enum Fit {
     Inside,
     /// Only the keys need to exist.
     Anywhere,
+    /// Keys may be new, too.
+    Beyond,
 }
 
 impl Space {
@@ -21,15 +23,29 @@ impl Space {
         Ok(self.pin(partial)?.sample(stream))
     }
 
+    /// Like `complete`, but keeps keys that the space lacks, as a searcher with a space of its own
+    /// has them. One that looks like a key which `partial` leaves out is still refused.
+    pub fn complete_with_extras(
+        &self,
+        partial: &Value,
+        stream: &mut Stream,
+    ) -> Result<Value, SpaceError> {
+        Ok(self.pin_point(partial, Fit::Beyond)?.sample(stream))
+    }
+
     /// This space with the values of `partial` as constants. As in Ray, they may lie outside their
     /// distributions; a key that the space lacks is refused. `"a/b"` reaches into nested mappings.
     pub fn pin(&self, partial: &Value) -> Result<Self, SpaceError> {
+        self.pin_point(partial, Fit::Anywhere)
+    }
+
+    fn pin_point(&self, partial: &Value, fit: Fit) -> Result<Self, SpaceError> {
         if matches!(self, Self::Map(_)) && pairs(partial).is_none() {
             return Err(SpaceError::new(format!(
                 "a point must map keys of the space to values, unlike {partial}"
             )));
         }
-        self.pinned(partial, Fit::Anywhere)
+        self.pinned(partial, fit)
     }
 
     /// The entries of a mapping, constant or not.
@@ -47,7 +63,11 @@ impl Space {
             (Self::Map(entries), Value::Map(_) | Value::Dict(_)) => {
                 let mut entries = entries.clone();
                 for (key, value) in pairs(given).unwrap_or_default() {
-                    pin_entry(&mut entries, &key, value, fit)?;
+                    if fit == Fit::Beyond && is_extra(&entries, given, &key) {
+                        entries.push((key, Self::Constant(value.clone())));
+                    } else {
+                        pin_entry(&mut entries, &key, value, fit)?;
+                    }
                 }
                 return Ok(Self::Map(entries));
             }
@@ -55,7 +75,7 @@ impl Space {
                 Self::List(items) | Self::Tuple(items),
                 Value::List(values) | Value::Tuple(values),
             ) if values.len() == items.len()
-                || (values.len() < items.len() && fit == Fit::Anywhere) =>
+                || (values.len() < items.len() && fit != Fit::Inside) =>
             {
                 let mut items = items.clone();
                 for (index, (item, value)) in items.iter_mut().zip(values).enumerate() {
@@ -84,7 +104,7 @@ impl Space {
                     .iter()
                     .filter_map(|option| option.pinned(given, Fit::Inside).ok());
                 let mut fitting: Vec<_> = inside.collect();
-                if fitting.is_empty() && fit == Fit::Anywhere {
+                if fitting.is_empty() && fit != Fit::Inside {
                     let named = options.iter().filter(|option| option.is_named_by(given));
                     fitting = named
                         .map(|option| option.pinned(given, fit))
@@ -135,6 +155,18 @@ impl Space {
             .peekable();
         repeated.peek().is_some() && repeated.all(|same| same)
     }
+}
+
+/// Whether the key neither names an entry, nor leads into one, nor misspells one that is left out.
+fn is_extra(entries: &[(Value, Space)], given: &Value, key: &Value) -> bool {
+    let text = key.to_string();
+    !entries.iter().any(|(name, _)| {
+        let known = name.to_string();
+        let leads_in = text
+            .strip_prefix(&known)
+            .is_some_and(|it| it.starts_with('/'));
+        name == key || leads_in || (entry(given, name).is_none() && may_be_typo(&text, &known))
+    })
 }
 
 fn pin_entry(
