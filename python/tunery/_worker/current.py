@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 
@@ -28,3 +28,5 @@ class RunningTrial(Protocol):
 
 
 trial: RunningTrial | None = None
+#: Called once when the attempt ends, with whether it failed. Workers skip `atexit`.
+at_end: list[Callable[[bool], None]] = []

@@ -13,8 +13,9 @@ from tunery._objects import ObjectTable
 from tunery._worker import current
 from tunery._worker.attempt import Attempt
 from tunery._worker.classes import ClassRunner
-from tunery._worker.failures import failure_of
+from tunery._worker.failures import Failure, failure_of
 from tunery._worker.functions import FunctionRunner
+from tunery._worker.job_signals import JobSignals, await_driver
 from tunery._worker.payload import Payload
 
 
@@ -34,6 +35,7 @@ class Worker:
         self._launch_dir = os.getcwd()
         self._runner: FunctionRunner | ClassRunner | None = None
         self._objects: ObjectTable | None = None
+        self._signals = JobSignals()
         self._has_explained_breakpoints = False
         if not self._header.debug and not os.environ.get("PYTHONBREAKPOINT"):
             sys.breakpointhook = self._explain_breakpoint
@@ -52,14 +54,27 @@ class Worker:
 
     def _run(self, attempt: Attempt, last: Attempt | None) -> bool:
         """Whether the worker can take another assignment."""
-        failure, has_run = None, True
+        failure, has_run, has_exited = None, True, False
         try:
             has_run = self._train(attempt)
         except BaseException as error:
             self._leave_if_forked(error)
             moved_from = self._launch_dir if self._header.chdir_to_trial_dir else None
             failure = failure_of(error, moved_from, self._session.is_ending())
+            has_exited = failure is None
         self._leave_if_forked(None)
+        caught = self._signals.take()
+        if caught and self._session.is_ending():
+            caught = None
+        if caught and has_exited:
+            summary = f"the trial's handler of {caught.name} ended it"
+            failure = Failure(summary, "", None)
+        # The controller counts no failure then, so the trial's output has to show it.
+        is_function = isinstance(self._runner, FunctionRunner)
+        was_unwinding = bool(failure) and is_function and self._session.is_ending()
+        if failure and was_unwinding:
+            with suppress(Exception):
+                print(failure.details, file=sys.stderr)
         if not has_run and last:
             # The instance is still its last trial's, and cleans up there.
             with suppress(OSError):
@@ -68,10 +83,14 @@ class Worker:
         goes_on = has_run and not failure and attempt.assignment.reusable
         if self._runner and not goes_on:
             self._runner.close()
+        self._wind_up(failed=bool(failure))
         flush_output()
+        if caught:
+            await_driver()
         try:
             if failure:
-                failure.write(attempt.assignment)
+                if not was_unwinding:
+                    failure.write(attempt.assignment)
                 self._session.fail(failure.summary, failure.details, failure.pickled)
             else:
                 self._session.finish(reset_refused=not has_run)
@@ -79,7 +98,15 @@ class Worker:
             return False
         return goes_on
 
+    def _wind_up(self, failed: bool) -> None:
+        while current.at_end:
+            try:
+                current.at_end.pop()(failed)
+            except Exception as error:
+                self._session.warn(f"a trial's logger could not be closed: {error!r}")
+
     def _train(self, attempt: Attempt) -> bool:
+        self._signals.listen()
         self._enter(attempt)
         if self._runner is None:
             # Still in the launch directory, which a module may read as it is imported.

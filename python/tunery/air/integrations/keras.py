@@ -1,0 +1,7 @@
+"""Another spelling of `tunery.tune.integration.keras`."""
+
+from tunery.tune.integration.keras import (
+    TuneReportCheckpointCallback as ReportCheckpointCallback,
+)
+
+__all__ = ["ReportCheckpointCallback"]

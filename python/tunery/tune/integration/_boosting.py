@@ -1,0 +1,40 @@
+"""What the callbacks for XGBoost and LightGBM have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+from tunery.tune import _checks
+from tunery.tune._session import report
+from tunery.tune.integration._reporting import Metrics, renaming, saved, select
+
+Postprocessing: TypeAlias = Callable[[dict[str, Any]], dict[str, Any]] | None
+
+
+class RoundReporter:
+    def __init__(
+        self,
+        metrics: Metrics,
+        filename: str,
+        frequency: int,
+        checkpoint_at_end: bool,
+        results_postprocessing_fn: Postprocessing,
+    ) -> None:
+        self._names = renaming(metrics)
+        self._filename = filename
+        self._frequency = _checks.whole("frequency", frequency, 0)
+        self._checkpoint_at_end = checkpoint_at_end
+        self._postprocess = results_postprocessing_fn
+
+    def _is_due(self, rounds: int) -> bool:
+        return self._frequency > 0 and rounds % self._frequency == 0
+
+    def _report(self, scores: Mapping[str, Any], model: Any = None) -> None:
+        """With a checkpoint if there is a model."""
+        result = select(self._names, scores)
+        if self._postprocess:
+            result = self._postprocess(result)
+        save = None if model is None else model.save_model
+        with saved(save, self._filename) as checkpoint:
+            report(result, checkpoint=checkpoint)
