@@ -112,6 +112,22 @@ def test_only_fork_safe_libraries_are_preloaded(run_script, tmp_path):
     )
 
 
+def test_a_library_is_preloaded_only_once_trials_use_it(run_script):
+    run_script(
+        """
+        import numpy
+
+        def trainable(config):
+            loaded = config["library"] in sys.modules
+            __import__(config["library"])
+            return {"loaded": loaded}
+
+        results = fit(trainable, {"library": "numpy"}, num_samples=2, max_concurrent_trials=1)
+        assert [result.metrics["loaded"] for result in results] == [False, True]
+        """
+    )
+
+
 def test_every_worker_draws_its_own_numbers(run_script):
     run_script(
         """

@@ -13,7 +13,7 @@ from tunery import _native
 from tunery._worker import describe
 from tunery._worker.packing import Packer
 from tunery._worker.payload import Header, nameless_file
-from tunery._worker.preload import libraries_in_use
+from tunery._worker.preload import libraries_in_use, wanted_at_once
 
 _START_METHODS = ("fork_server", "spawn")
 
@@ -102,11 +102,14 @@ def write_payload(
     packer = Packer(file)
     pickled = packer.add(trainable, f"the trainable {name}")
     table = packer.add(objects, "the search space")
-    modules = libraries_in_use() + ["multiprocessing"] * packer.has_script_names
+    modules = libraries_in_use() if preload else []
+    first = wanted_at_once(modules, packer.packages, packer.names)
+    first += ["multiprocessing"] * (preload and packer.has_script_names)
     header = Header(
         trainable=pickled,
         objects=table,
-        preload=modules if preload else [],
+        preload=first,
+        libraries=sorted({name.partition(".")[0] for name in modules}),
         argv=list(sys.argv),
         sources=packer.sources,
         chdir_to_trial_dir=options.chdir_to_trial_dir,

@@ -28,7 +28,7 @@ def serve() -> NoReturn:
     server = _native.ForkServer()
     payload = Payload(server.payload)
     _prepare(payload.header)
-    preloader = Preloader(payload.header.preload)
+    preloader = Preloader(payload.header.preload, payload.header.libraries)
     flush_output()
     session = server.serve(before_fork=preloader.catch_up)
     gc.enable()

@@ -8,8 +8,9 @@ import mmap
 import os
 import pickle
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import IO, Any
 
 import cloudpickle
@@ -36,6 +37,9 @@ class Packer:
         self._file = file
         self.sources: dict[str, Any] = {}
         self.has_script_names = False
+        #: The packages that loading it imports, and every name that its code mentions.
+        self.packages: set[str] = set()
+        self.names: set[str] = set()
 
     def add(self, value: Any, what: str) -> Section:
         stream = io.BytesIO()
@@ -91,6 +95,8 @@ class _Pickler(Pickler):
             self._carry_if_unimportable(value.__name__)
         elif isinstance(value, FunctionType | type):
             self._note_definition(value)
+        elif isinstance(value, CodeType):
+            self._packer.names.update(_names_in((value.co_names, value.co_consts)))
         elif (array := _tensor_as_array(value)) is not None:
             return sys.modules["torch"].from_numpy, (array,)
         return super().reducer_override(value)
@@ -115,6 +121,17 @@ class _Pickler(Pickler):
         if is_source and not _can_be_found(name.partition(".")[0]):
             cloudpickle.register_pickle_by_value(module)
             self._undo.callback(cloudpickle.unregister_pickle_by_value, module)
+        else:
+            self._packer.packages.add(str(name).partition(".")[0])
+
+
+def _names_in(constant: object) -> Iterator[str]:
+    """Text counts too, since `import_module` takes a module's name that way."""
+    if isinstance(constant, str):
+        yield constant.partition(".")[0]
+    elif isinstance(constant, tuple):
+        for part in constant:
+            yield from _names_in(part)
 
 
 def _can_be_found(package: str) -> bool:

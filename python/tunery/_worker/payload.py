@@ -38,8 +38,9 @@ class Section(NamedTuple):
 class Header(NamedTuple):
     trainable: Section
     objects: Section
-    # The modules that a fork server imports.
+    # The modules that a fork server imports at once, and the libraries that it may.
     preload: list[str]
+    libraries: list[str]
     argv: list[str]
     # Entries of `linecache` for code that is in no file, such as a notebook's cells.
     sources: dict[str, Any]

@@ -45,6 +45,21 @@ def libraries_in_use() -> list[str]:
     return [name for name in list(sys.modules) if _is_safe(name, _LIBRARIES)]
 
 
+def wanted_at_once(
+    modules: list[str], packages: Collection[str], names: Collection[str]
+) -> list[str]:
+    """Those of `modules` that a trainable may use, by its pickle's packages and names.
+
+    A library that no trial touches would only slow the start and every fork. Nothing
+    is known of what another package imports, so with one of those all are wanted.
+    """
+    known = {"tunery", "cloudpickle", *_LIBRARIES, *sys.stdlib_module_names}
+    if not known.issuperset(packages):
+        return modules
+    wanted = {*packages, *names}
+    return [name for name in modules if name.partition(".")[0] in wanted]
+
+
 def _is_safe(name: str, packages: Collection[str]) -> bool:
     if name.partition(".")[0] not in packages or name.startswith(_UNSAFE):
         return False
@@ -60,14 +75,14 @@ def _is_standard(name: str) -> bool:
 
 
 class Preloader:
-    """Imports the driver's libraries, and later what workers turn out to import too.
+    """Imports `modules`, and later what workers turn out to import of `libraries` too.
 
     A library that the driver has not imported stays out, since a trial that imports
     one late may do so to set its environment first.
     """
 
-    def __init__(self, modules: list[str]) -> None:
-        self._packages = {"tunery", *(name.partition(".")[0] for name in modules)}
+    def __init__(self, modules: list[str], libraries: list[str]) -> None:
+        self._packages = {"tunery", *libraries}
         self._notes, self._read_bytes = _appendable_file(), 0
         self._known = 0
         self._import(modules)
