@@ -2,6 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Many tests wait on processes, so three at a time suit even two cores.
+PYTEST := $(BIN)/pytest --numprocesses 3
+TOOLS := $(CURDIR)/.tools/minio/bin:$(CURDIR)/.tools/azurite/node_modules/.bin
 SOURCES := Cargo.toml Cargo.lock pyproject.toml \
 	$(shell find crates python -type f ! -name '*.pyc' ! -name '*.so' ! -path '*/tests/*')
 
@@ -13,12 +16,13 @@ demo: $(VENV)/has-tunery
 
 test: $(VENV)/has-group-test $(VENV)/has-tunery
 	cargo test --workspace --locked
-	$(BIN)/pytest tests/conformance
-	$(BIN)/pytest --ignore tests/conformance -m "not full"
+	$(PYTEST) tests/conformance
+	$(PYTEST) --ignore tests/conformance -m "not full"
 
 # Needs root and the programs that .ci/run installs.
+test-full: export PATH := $(TOOLS):$(PATH)
 test-full: $(VENV)/has-group-full $(VENV)/has-tunery
-	PATH="$(CURDIR)/.tools/bin:$$PATH" tools/loopback-only $(BIN)/pytest --ignore tests/conformance -m full
+	tools/loopback-only $(PYTEST) --ignore tests/conformance -m full
 
 lint: $(VENV)/has-group-full
 	cargo fmt --all --check

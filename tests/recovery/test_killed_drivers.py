@@ -148,7 +148,7 @@ def test_a_truncated_checkpoint_gives_way_to_the_last_sound_one(tmp_path, study,
 
 
 @pytest.mark.full
-@KINDS
+@pytest.mark.parametrize("kind", ["function", "class", "own files"])
 def test_a_disk_too_full_for_a_checkpoint_ends_the_run_and_not_the_trial(
     tmp_path, kind
 ):
@@ -156,6 +156,8 @@ def test_a_disk_too_full_for_a_checkpoint_ends_the_run_and_not_the_trial(
         Path(directory, "weights").write_bytes(bytes(2 << 20))
 
     def heavy_function(config):
+        if kind == "own files":
+            save(".")
         with TemporaryDirectory() as directory:
             save(directory)
             tune.report({"ok": 1}, checkpoint=tune.Checkpoint.from_directory(directory))
@@ -167,7 +169,7 @@ def test_a_disk_too_full_for_a_checkpoint_ends_the_run_and_not_the_trial(
         def save_checkpoint(self, directory):
             save(directory)
 
-    trainable = heavy_function if kind == "function" else HeavyClass
+    trainable = HeavyClass if kind == "class" else heavy_function
     subprocess.run(
         ["mount", "-t", "tmpfs", "-o", "size=1m", "small", tmp_path], check=True
     )

@@ -83,3 +83,33 @@ class FirstResult(tune.Stopper):
 
     def stop_all(self):
         return self.seen
+
+
+def test_a_time_budget_ends_a_search_whose_trials_are_all_turned_down(study):
+    class TurnsDown(tune.schedulers.FIFOScheduler):
+        def on_trial_add(self, tune_controller, trial):
+            tune_controller.stop_trial(trial)
+
+    results = study(
+        lambda config: 0, scheduler=TurnsDown(), num_samples=-1, time_budget_s=0.2
+    )
+    assert results.num_terminated == len(results)
+
+
+@pytest.mark.full
+def test_a_slow_save_is_named_while_it_lasts(tmp_path, capfd):
+    tuner = tune.Tuner(
+        Stuck,
+        param_space={"stuck": "save"},
+        tune_config=tune.TuneConfig(grace_s=0.1),
+        run_config=tune.RunConfig(
+            storage_path=tmp_path,
+            checkpoint_config=tune.CheckpointConfig(checkpoint_frequency=1),
+        ),
+    )
+    output = ""
+    with tuner.start() as runner:
+        while "in its save (save_checkpoint)" not in output:
+            runner.step()
+            output += "".join(capfd.readouterr())
+        assert runner.get_trials()[0].status == "RUNNING"

@@ -1,0 +1,63 @@
+"""The code in the README and the docs runs, and their links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^(<!-- full -->\n)?```python\n(.*?)^```$", re.M | re.S)
+
+
+def scripts():
+    """A page's blocks as one script, and again with those that need heavy libraries."""
+    for page in PAGES:
+        blocks = BLOCK.findall(page.read_text())
+        light = "\n".join(code for heavy, code in blocks if not heavy)
+        whole = "\n".join(code for _, code in blocks)
+        if light:
+            yield pytest.param(light, id=page.name)
+        if whole != light:
+            yield pytest.param(whole, id=f"{page.name}-whole", marks=pytest.mark.full)
+
+
+def run(script, home):
+    done = subprocess.run(
+        [sys.executable, script],
+        cwd=home,
+        env={**os.environ, "HOME": str(home)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("code", list(scripts()))
+def test_the_code_of_a_page_runs(code, tmp_path):
+    (tmp_path / "page.py").write_text(code)
+    run(tmp_path / "page.py", tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_demo_finds_an_accurate_model_and_keeps_few_checkpoints(tmp_path):
+    output = run(ROOT / "examples" / "digits.py", tmp_path)
+    assert float(re.search(r"held-out data: ([\d.]+)", output)[1]) > 0.93
+    trials = list(tmp_path.glob("tunery_results/*/trial_*"))
+    assert len(trials) == 64
+    assert {len(list(trial.glob("checkpoint_*"))) for trial in trials} <= {2, 3}

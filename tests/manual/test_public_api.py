@@ -1,0 +1,108 @@
+"""The public surface is a promise, so a change to it must show in `public_api.txt`.
+
+After adding to it on purpose, run this file as a script to write the listing again. A line that
+changes or goes breaks somebody's program.
+"""
+
+import importlib
+import inspect
+import pkgutil
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import tunery
+
+LISTING = Path(__file__).with_name("public_api.txt")
+RUST_API = Path(__file__).parents[2] / "crates" / "tunery" / "src" / "api"
+# Private modules, and those that need an optional library.
+LEFT_OUT = re.compile(r"\._|\.integrations?\.")
+
+
+def parameters(function):
+    signature = inspect.signature(function)
+    bare = [
+        it.replace(
+            annotation=it.empty, default=it.empty if it.default is it.empty else ...
+        )
+        for it in signature.parameters.values()
+    ]
+    return str(inspect.Signature(bare)).replace("Ellipsis", "...")
+
+
+def members(name, cls):
+    """The class with its public bases, and the members that it adds to theirs."""
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("tunery")]
+    bases = [
+        base for base in ours[1:] if "._" not in f"{base.__module__}.{base.__name__}"
+    ]
+    yield f"class {name}({', '.join(base.__name__ for base in bases)})"
+    for key in sorted({key for base in ours for key in vars(base)}):
+        is_own = not key.startswith("_") and not any(
+            hasattr(base, key) for base in bases
+        )
+        if is_own or key == "__init__":
+            member = getattr(cls, key)
+            is_method = inspect.isfunction(member) or inspect.ismethod(member)
+            yield f"{name}.{key}{parameters(member) if is_method else ''}"
+
+
+def python_names():
+    found = pkgutil.walk_packages(tunery.__path__, "tunery.", onerror=lambda _: None)
+    names = sorted(it.name for it in found if not LEFT_OUT.search(it.name))
+    first_names = {}
+    for module_name in [
+        "tunery",
+        "tunery.tune",
+        *(it for it in names if it != "tunery.tune"),
+    ]:
+        try:
+            module = importlib.import_module(module_name)
+        except ImportError as error:
+            assert "does not offer" in str(error)
+            continue
+        constants = [key for key in vars(module) if key.isupper() and key[0] != "_"]
+        for key in sorted(getattr(module, "__all__", constants)):
+            name, value = f"{module_name}.{key}", getattr(module, key)
+            if not (inspect.isclass(value) or inspect.isfunction(value)):
+                yield name
+            elif first_names.setdefault(value, name) != name:
+                yield f"{name} = {first_names[value]}"
+            elif inspect.isclass(value):
+                yield from members(name, value)
+            else:
+                yield name + parameters(value)
+
+
+def rust_items():
+    for path in sorted(RUST_API.glob("*.rs")):
+        items = r"^ *(pub use [^;]*|pub enum [^}]*}|pub [^{;]*)"
+        code = re.sub(r" *///.*\n", "", path.read_text())
+        for item in re.findall(items, code, re.M):
+            yield f"rust {path.stem}: {' '.join(item.split())}"
+
+
+def command_flags():
+    def help_of(*words):
+        command = [sys.executable, "-m", "tunery", *words, "--help"]
+        return subprocess.run(
+            command, capture_output=True, text=True, check=True
+        ).stdout
+
+    commands = help_of().split("Commands:")[1].split("\n\n")[0]
+    for name in re.findall(r"^  (?!help)(\w+)", commands, re.M):
+        flags = re.findall(r"^ +(?:-\w, )?(--[\w-]+)", help_of(name), re.M)
+        yield f"command {name} {' '.join(sorted(flags))}"
+
+
+def surface():
+    return [*python_names(), *rust_items(), *command_flags()]
+
+
+def test_the_public_surface_is_the_listed_one():
+    assert surface() == LISTING.read_text().splitlines()
+
+
+if __name__ == "__main__":
+    LISTING.write_text("\n".join(surface()) + "\n")
