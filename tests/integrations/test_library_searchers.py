@@ -96,7 +96,7 @@ def test_values_keep_to_their_distributions(make):
         "objects": tune.choice([min, max]),
         "list": [tune.choice(["a"]), 2],
     }
-    for config in drive(ready(make, space), lambda it: it["normal"], 40):
+    for config in drive(ready(make, space), lambda it: abs(it["normal"] - 101), 40):
         assert config["int"] in (0, 1, 2) and type(config["int"]) is int
         assert config["log_int"] in range(1, 9) and type(config["log_int"]) is int
         assert {config["stepped"], config["log_stepped"]} <= {0.1, 0.2, 0.3}

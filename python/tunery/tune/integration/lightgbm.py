@@ -77,7 +77,7 @@ class TuneReportCallback(TuneReportCheckpointCallback):
 
 
 def _scores(evaluations: Any) -> dict[str, float]:
-    scores = {}
+    scores: dict[str, float] = {}
     for data, metric, value, _, *spread in evaluations:
         # Before 4.6, `cv` put the data set's name in front of the metric's.
         name = metric.replace(" ", "-", 1) if data == "cv_agg" else f"{data}-{metric}"

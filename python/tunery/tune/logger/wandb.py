@@ -210,8 +210,11 @@ def setup_wandb(
     key, file = kwargs.pop("api_key", None), kwargs.pop("api_key_file", None)
     _use_key(api_key or key, api_key_file or file)
     trial = _running_trial("setup_wandb()", "its run belongs to no trial")
-    facts = (trial.trial_id, trial.trial_name, trial.experiment_name) if trial else None
-    options = _options(*facts or (None, None, None), kwargs)
+    options = (
+        _options(trial.trial_id, trial.trial_name, trial.experiment_name, kwargs)
+        if trial
+        else _options(None, None, None, kwargs)
+    )
     run = wandb.init(**{"reinit": "finish_previous", **options})
     run.config.update(_plain(params, ()), allow_val_change=True)
     # Ends W&B's helper process too, so that a reused worker starts afresh.
