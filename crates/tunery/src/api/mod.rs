@@ -3,6 +3,7 @@
 mod algorithm;
 mod error;
 mod results;
+mod runner;
 mod space;
 mod trial;
 mod tuner;
@@ -12,6 +13,7 @@ use std::path::{Component, Path};
 pub use algorithm::Algorithm;
 pub use error::{Error, ErrorKind};
 pub use results::{Results, Status, TrialSummary};
+pub use runner::Runner;
 pub use space::Space;
 pub use trial::{Trial, TrialError};
 pub use tuner::Tuner;

@@ -3,7 +3,7 @@ use std::path::Path;
 
 use tunery_core::analysis::{best_checkpoint, best_trial, last_score, pareto_front};
 use tunery_core::record::EndCause;
-use tunery_core::state::{self, Trial};
+use tunery_core::state::{self, ExperimentState, Trial};
 use tunery_search::{Map, Value};
 use tunery_store::{Experiment, Location};
 
@@ -28,10 +28,13 @@ pub enum Status {
     Error,
 }
 
-/// One trial of some [`Results`].
+/// One trial of some [`Results`], or of a [`Runner`](super::Runner).
 #[derive(Clone, Copy)]
 pub struct TrialSummary<'a> {
-    experiment: &'a Experiment,
+    state: &'a ExperimentState,
+    location: &'a Location,
+    /// What reads histories. A runner has none.
+    experiment: Option<&'a Experiment>,
     trial: &'a Trial,
 }
 
@@ -71,15 +74,30 @@ impl Results {
     }
 
     fn summary<'a>(&'a self, trial: &'a Trial) -> TrialSummary<'a> {
-        let experiment = &self.0;
-        TrialSummary { experiment, trial }
+        TrialSummary {
+            experiment: Some(&self.0),
+            ..TrialSummary::live(self.0.state(), self.0.location(), trial)
+        }
     }
 }
 
 impl<'a> TrialSummary<'a> {
+    pub(super) fn live(
+        state: &'a ExperimentState,
+        location: &'a Location,
+        trial: &'a Trial,
+    ) -> Self {
+        Self {
+            state,
+            location,
+            experiment: None,
+            trial,
+        }
+    }
+
     /// Its id, such as `3f9a2_00017`.
     pub fn id(&self) -> String {
-        self.experiment.state().label(self.trial.id)
+        self.state.label(self.trial.id)
     }
 
     /// Where it stands.
@@ -104,12 +122,22 @@ impl<'a> TrialSummary<'a> {
     }
 
     /// Each of its results, with the counters and the config of that time.
+    ///
+    /// While a runner is at work, these are the results that have been stored so far.
     pub fn history(&self) -> Result<Vec<Map>, Error> {
-        let state = self.experiment.state();
-        let history = self
-            .experiment
-            .history(self.trial.id)
-            .map_err(Error::of_store)?;
+        let opened;
+        let experiment = match self.experiment {
+            Some(experiment) => experiment,
+            None => {
+                opened = Experiment::open(self.location).map_err(Error::of_store)?;
+                &opened
+            }
+        };
+        let state = experiment.state();
+        if state.get(self.trial.id).is_none() {
+            return Ok(Vec::new());
+        }
+        let history = experiment.history(self.trial.id).map_err(Error::of_store)?;
         let results = history
             .iter()
             .map(|(attempt, result)| result.to_map(&state.result_context(*attempt)));
@@ -118,14 +146,14 @@ impl<'a> TrialSummary<'a> {
 
     /// The path or URI of its best kept checkpoint by the first tuned metric, or else its latest.
     pub fn checkpoint(&self) -> Option<String> {
-        let state = self.experiment.state();
+        let state = self.state;
         let best = state
             .spec
             .objectives
             .first()
             .and_then(|it| best_checkpoint(self.trial, it));
         let path = state.checkpoint_path(best.or(self.trial.latest_committed())?.id);
-        Some(self.experiment.location().join(&path).to_string())
+        Some(self.location.join(&path).to_string())
     }
 
     /// What ended its last attempt, if that failed.

@@ -6,11 +6,12 @@ use tunery_core::spec::{ExperimentSpec, SchedulerSpec, StopperSpec, TrainableKin
 use tunery_search::{Mode, Objective, SearcherSpec, Space as Tree};
 use tunery_store::{Experiment, Location};
 
-use super::{Algorithm, Error, Results, Space, Trial, TrialError, check_name, trial};
+use super::runner::Planner;
+use super::{Algorithm, Error, Results, Runner, Space, Trial, TrialError, check_name, trial};
 use crate::launcher::threads::ThreadLauncher;
 use crate::machine::{self, Overrides};
 use crate::progress::{Console, Display, Options};
-use crate::runner::{Plan, Resume, Runner, default_name, default_storage};
+use crate::runner::{Plan, default_name, default_storage};
 
 /// A search, and its options. Options are checked when it starts.
 #[derive(Clone, Debug)]
@@ -154,7 +155,7 @@ impl Tuner {
     where
         F: Fn(&mut Trial) -> Result<(), TrialError> + Send + Sync + 'static,
     {
-        self.run(false, train)
+        self.start(train)?.finish()
     }
 
     /// Like [`Self::fit`], but carries on the experiment of this name if there is one.
@@ -165,12 +166,30 @@ impl Tuner {
     where
         F: Fn(&mut Trial) -> Result<(), TrialError> + Send + Sync + 'static,
     {
+        self.start_or_resume(train)?.finish()
+    }
+
+    /// Starts a new experiment, and returns the runner with which to drive it by hand.
+    pub fn start<F>(self, train: F) -> Result<Runner, Error>
+    where
+        F: Fn(&mut Trial) -> Result<(), TrialError> + Send + Sync + 'static,
+    {
+        Runner::start(self.planner(train)?.0, false)
+    }
+
+    /// Like [`Self::start`], but carries on the experiment of this name if there is one.
+    pub fn start_or_resume<F>(self, train: F) -> Result<Runner, Error>
+    where
+        F: Fn(&mut Trial) -> Result<(), TrialError> + Send + Sync + 'static,
+    {
         if self.spec.name.is_empty() {
             return Err(Error::invalid(
                 "resume needs to know the experiment; call name first",
             ));
         }
-        self.run(true, train)
+        let (planner, location) = self.planner(train)?;
+        let exists = Experiment::exists(&location).map_err(Error::of_store)?;
+        Runner::start(planner, exists)
     }
 
     fn objective(mut self, metric: &str, mode: Mode) -> Self {
@@ -179,7 +198,7 @@ impl Tuner {
         self
     }
 
-    fn run<F>(self, may_resume: bool, train: F) -> Result<Results, Error>
+    pub(super) fn planner<F>(self, train: F) -> Result<(Planner, Location), Error>
     where
         F: Fn(&mut Trial) -> Result<(), TrialError> + Send + Sync + 'static,
     {
@@ -198,34 +217,32 @@ impl Tuner {
         spec.checkpoints.score = spec.objectives.first().cloned();
         let storage = Location::parse(&self.storage.unwrap_or_else(default_storage));
         let location = storage.map_err(Error::of_store)?.join(&spec.name);
-        let resumes = may_resume && Experiment::exists(&location).map_err(Error::of_store)?;
 
         let overrides = Overrides {
             cpus: self.threads.map(|threads| threads as f64),
             ..Overrides::default()
         };
-        let launcher = ThreadLauncher::new(
-            machine::detect(&overrides).map_err(Error::invalid)?,
-            Arc::new(move |session, assignment, is_killed| {
-                trial::run(&train, session, assignment, is_killed)
-            }),
-        );
-        let mut plan = Plan::new(spec, location.clone(), Box::new(launcher));
-        plan.resume = resumes.then(Resume::default);
-        if self.shows_progress {
-            let options = Options {
-                trial_output: false,
-                ..Options::default()
-            };
-            plan.progress = Some(Box::new(Display::new(options, Box::new(Console::new()))));
-        }
-        let mut runner = Runner::start(plan).map_err(Error::of_run)?;
-        while !runner.is_finished() {
-            runner.step().map_err(Error::of_run)?;
-        }
-        Ok(Results(Experiment::from_state(
-            &location,
-            runner.into_state(),
-        )))
+        let machine = machine::detect(&overrides).map_err(Error::invalid)?;
+        let (train, directory) = (Arc::new(train), location.clone());
+        let shows_progress = self.shows_progress;
+        let planner = move || {
+            let train = train.clone();
+            let launcher = ThreadLauncher::new(
+                machine.clone(),
+                Arc::new(move |session, assignment, is_killed| {
+                    trial::run(&*train, session, assignment, is_killed)
+                }),
+            );
+            let mut plan = Plan::new(spec.clone(), directory.clone(), Box::new(launcher));
+            if shows_progress {
+                let options = Options {
+                    trial_output: false,
+                    ..Options::default()
+                };
+                plan.progress = Some(Box::new(Display::new(options, Box::new(Console::new()))));
+            }
+            plan
+        };
+        Ok((Box::new(planner), location))
     }
 }

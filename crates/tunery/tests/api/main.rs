@@ -7,7 +7,10 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use tempfile::tempdir;
-use tunery::{Algorithm, ErrorKind, Map, Results, Space, Status, Trial, TrialError, Tuner};
+use tunery::{
+    Algorithm, ErrorKind, Map, Results, Runner, Space, Status, Trial, TrialError, TrialSummary,
+    Tuner,
+};
 
 fn grid(storage: &Path, values: impl IntoIterator<Item = i64>) -> Tuner {
     let space = Space::new().with("x", Space::grid_search(values));
@@ -227,3 +230,60 @@ fn the_example_finds_the_valleys_floor() {
 #[allow(dead_code)]
 #[path = "../../examples/closure.rs"]
 mod example;
+
+#[test]
+fn a_runner_holds_resumes_stops_and_adds_trials() {
+    let storage = tempdir().unwrap();
+    let mut runner = grid(storage.path(), [1]).start(count).unwrap();
+    let step_until = |runner: &mut Runner, id: &str, done: &dyn Fn(TrialSummary) -> bool| {
+        while !done(runner.trial(id).unwrap()) {
+            runner.step().unwrap();
+        }
+    };
+    while runner.trials().count() == 0 {
+        runner.step().unwrap();
+    }
+    let first = runner.trials().next().unwrap().id();
+    step_until(&mut runner, &first, &|it| it.metric("total").is_some());
+    runner.hold_trial(&first).unwrap();
+    step_until(&mut runner, &first, &|it| it.status() == Status::Paused);
+    let held_at = runner.trial(&first).unwrap().metric("total");
+    runner.resume_trial(&first).unwrap();
+    step_until(&mut runner, &first, &|it| it.metric("total") > held_at);
+    runner.stop_trial(&first).unwrap();
+    while !runner.is_finished() {
+        runner.step().unwrap();
+    }
+    let refusal = runner.step().unwrap_err();
+    assert!(refusal.to_string().contains("has finished"), "{refusal}");
+    assert_eq!(
+        runner.stop_trial("x").unwrap_err().kind(),
+        ErrorKind::Invalid
+    );
+    // The pause lost no step.
+    let trial = runner.trial(&first).unwrap();
+    let steps = trial.history().unwrap().len();
+    assert_eq!(trial.metric("total"), Some(steps as f64));
+
+    let late = runner.add_trial(Map::new().with("x", 7)).unwrap();
+    step_until(&mut runner, &late, &|it| it.metric("total").is_some());
+    runner.stop_trial(&late).unwrap();
+    let results = runner.finish().unwrap();
+    assert!(results.trials().all(|it| it.status() == Status::Terminated));
+    assert_eq!(totals(&results)[1] % 7.0, 0.0);
+}
+
+#[test]
+fn a_dropped_runner_leaves_an_experiment_to_resume() {
+    let storage = tempdir().unwrap();
+    let tuner = grid(storage.path(), [1]);
+    let mut runner = tuner.clone().start(count).unwrap();
+    while !runner.trials().any(|it| it.metric("total").is_some()) {
+        runner.step().unwrap();
+    }
+    drop(runner);
+    let reached = totals(&Results::open(storage.path().join("test")).unwrap())[0];
+    let tuner = tuner.stop_at("total", reached + 2.0);
+    let results = tuner.start_or_resume(count).unwrap().finish().unwrap();
+    assert_eq!(totals(&results), [reached + 2.0]);
+}
