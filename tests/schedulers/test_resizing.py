@@ -101,3 +101,9 @@ def test_a_function_without_checkpoints_is_not_restarted(fit):
 def test_a_request_that_can_never_fit_is_refused(fit):
     with pytest.raises(Exception, match="99 CPUs"):
         fit(climb, ONE, scheduler=resizing(lambda *_: {"cpu": 99}))
+
+
+def test_one_scheduler_serves_experiments_with_different_metrics(fit):
+    scheduler = resizing(None, ASHAScheduler(max_t=2))
+    for metric in ("score", "by"):
+        assert steps(fit(climb, ONE, scheduler=scheduler, metric=metric)) == [2]

@@ -78,3 +78,22 @@ def test_a_scheduler_can_be_pickled_and_used_twice(fit):
 def test_schedulers_are_made_by_name():
     assert type(tune.create_scheduler("pasha")) is schedulers.PASHAScheduler
     assert type(tune.create_scheduler("pb2", hyperparam_bounds={"a": [0, 1]})) is PB2
+
+
+def test_a_subclass_may_set_an_option_through_its_attribute(fit):
+    class Short(ASHAScheduler):
+        def __init__(self):
+            super().__init__()
+            self._max_t = 2
+
+    (result,) = fit(Level, {"level": 1}, scheduler=Short())
+    assert result.metrics["training_iteration"] == 2
+
+
+def test_overriding_a_private_method_of_rays_is_refused_rather_than_ignored(fit):
+    class Own(PBT):
+        def _get_new_config(self, trial, trial_to_clone):
+            return {"lr": 1}, {}
+
+    with pytest.raises(ValueError, match="Own overrides _get_new_config"):
+        fit(Level, {"level": 1}, scheduler=Own(**VARIED))

@@ -119,3 +119,22 @@ def test_every_part_of_a_combined_stopper_sees_every_result():
     first_only = FunctionStopper(lambda _, result: result["s"] == 1)
     stopper = CombinedStopper(first_only, MaximumIterationStopper(3))
     assert answers(stopper, [1, 2, 3]) == "x.x"
+
+
+def test_each_key_that_would_stop_trials_but_is_missing_gets_one_warning(fit, capfd):
+    stop = [{"epoch": 1, "score": 99}, TrialPlateauStopper("scroe")]
+    scheduler = ASHAScheduler(time_attr="seconds")
+    fit(Level, {"level": 1, "steps": 3}, stop=stop, scheduler=scheduler, num_samples=2)
+    output = " ".join("".join(capfd.readouterr()).split())
+    for words in ('criterion "epoch"', 'metric "scroe"', 'time_attr "seconds"'):
+        assert output.count(words) == 1
+    assert output.count("stops no trial") == 3
+
+
+def test_a_subclass_may_set_an_option_through_its_attribute(fit):
+    class Short(MaximumIterationStopper):
+        def __init__(self):
+            super().__init__(9)
+            self._max_iter = 2
+
+    assert steps(fit(Level, {"level": 1}, stop=Short())) == [2]

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from tunery import _native, _storage
+from tunery._objects import ObjectTable
 from tunery._worker import describe
 from tunery._worker.launch import LaunchOptions
 from tunery.tune import _checks, _definition
@@ -114,6 +115,16 @@ class Plan:
             (OBJECTS_BLOB, self.space.objects.dumps()),
         ]
 
+    def changed_objects(self) -> list[str]:
+        """The objects that differ from those which the stored configs name by the same labels."""
+        objects = self.space.objects
+        stored = _native.read_blob(self.location, OBJECTS_BLOB)
+        try:
+            return objects.changes_from(ObjectTable.loads(stored)) if stored else []
+        except Exception:
+            # This run replaces a table that cannot be read.
+            return []
+
     def launch_options(self) -> LaunchOptions:
         tune, extras = self.definition.tune_config, self.definition.extras
         chdir = tune.chdir_to_trial_dir
@@ -151,10 +162,9 @@ class Plan:
                 algorithm, "_mode", None
             )
             self.metric = self.metric or algorithm.metric
-            if as_list(algorithm.metric) in ([], as_list(self.metric)) and own_mode in (
-                "min",
-                "max",
-            ):
+            # A user's class may mean something else by `mode`.
+            is_mode = all(it in ("min", "max") for it in as_list(own_mode))
+            if is_mode and as_list(algorithm.metric) in ([], as_list(self.metric)):
                 self.mode = self.mode or own_mode
         if self.mode and not self.metric:
             self.metric = DEFAULT_METRIC

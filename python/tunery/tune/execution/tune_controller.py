@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from tunery.tune.error import TuneError
+from tunery.tune.search.search_generator import SearchGenerator
+from tunery.tune.search.searcher import Searcher
 
 if TYPE_CHECKING:
     from tunery.tune._hooks.dispatch import Dispatcher
@@ -29,7 +31,9 @@ class TuneController:
 
     @property
     def search_alg(self) -> Any:
-        return self._dispatcher.search_alg
+        """A `SearchAlgorithm`. If the experiment has a `Searcher`, that is its `searcher`."""
+        given = self._dispatcher.search_alg
+        return SearchGenerator(given) if isinstance(given, Searcher) else given
 
     @property
     def scheduler_alg(self) -> TrialScheduler:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tunery.tune.execution.placement_groups import PlacementGroupFactory
     from tunery.tune.experiment._table import TrialTable
 
-__all__ = ["Trial"]
+__all__ = ["ExportFormat", "Trial"]
 
 _T = TypeVar("_T")
 
@@ -28,6 +28,15 @@ class _current(Generic[_T]):
 
     def __get__(self, trial: Trial | None, owner: type | None = None) -> _T:
         return self if trial is None else self._read(trial)  # type: ignore[return-value]
+
+
+class ExportFormat:
+    """Usual names for `export_formats`. What each means is up to the trainable."""
+
+    CHECKPOINT = "checkpoint"
+    MODEL = "model"
+    ONNX = "onnx"
+    H5 = "h5"
 
 
 class TrialTraceback(Exception):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -147,6 +148,15 @@ class ResourceChangingScheduler(TrialScheduler):
         self._base_scheduler = base
         self._resources_allocation_function = function
         self._metric, self._mode = base._metric, base._mode
+
+    def __copy__(self) -> ResourceChangingScheduler:
+        """An experiment sets up a copy, which must leave a built-in base as it is too."""
+        from tunery.tune._hooks.schedulers import is_users
+
+        twin, base = object.__new__(type(self)), self._base_scheduler
+        vars(twin).update(vars(self))
+        twin._base_scheduler = base if is_users(base) else copy.copy(base)
+        return twin
 
     @property
     def base_trial_resources(self) -> PlacementGroupFactory | None:

@@ -191,12 +191,7 @@ class BuiltInSearcher(Searcher):
         """A copy that knows what the engine's searcher knew."""
         learner = object.__new__(type(self))
         vars(learner).update(self.__getstate__(), _lessons=[], _numbers={})
-        for trial in table.listed():
-            result = flatten_dict(trial.last_result)
-            scores: Any = [result.get(metric) for metric in self._metrics()]
-            if trial.is_finished() and None not in scores:
-                learner.add_evaluated_point(
-                    trial.config, scores, error=trial.status == "ERROR"
-                )
-                learner._samples += 1
+        if ended := [trial for trial in table.listed() if trial.is_finished()]:
+            learner.add_evaluated_trials(ended, self._metric)
+            learner._samples += len(ended)
         return learner

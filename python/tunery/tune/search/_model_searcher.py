@@ -10,6 +10,7 @@ from tunery.tune import _checks
 from tunery.tune._objectives import Names, as_list, objectives
 from tunery.tune.result import TRAINING_ITERATION
 from tunery.tune.search._built_in import BuiltInSearcher
+from tunery.tune.search.searcher import trials_of
 from tunery.tune.utils import flatten_dict, unflatten_dict
 
 #: The most iterations without a score that are filled in between two with one.
@@ -87,10 +88,8 @@ class ModelSearcher(BuiltInSearcher):
 
         Trials that stopped at different iterations are compared at equal ones.
         """
-        source = getattr(trials_or_analysis, "_experiment_analysis", trials_or_analysis)
-        trials = getattr(source, "trials", source)
+        trials = trials_of(trials_or_analysis)
         metrics = as_list(metric) or self._metrics()
-        trials = trials if isinstance(trials, (list, tuple)) else [trials]
         curves = {it: _curve(it, metrics) for it in trials if it.status == "TERMINATED"}
         longest = max(map(len, curves.values()), default=0)
         if not longest:

@@ -11,6 +11,13 @@ from tunery.tune._objectives import check_objectives
 __all__ = ["Searcher"]
 
 
+def trials_of(given: Any) -> list[Any]:
+    """What `add_evaluated_trials` takes, as a list of trials."""
+    source = getattr(given, "_experiment_analysis", given)
+    trials = getattr(source, "trials", source)
+    return list(trials) if isinstance(trials, (list, tuple)) else [trials]
+
+
 class Searcher:
     """Suggests configs and learns from what became of them.
 
@@ -72,13 +79,12 @@ class Searcher:
         )
 
     def add_evaluated_trials(self, trials_or_analysis: Any, metric: str) -> None:
-        """Learns from a trial, a list of trials or an `ExperimentAnalysis`."""
+        """Learns from a trial, a list of trials, a `ResultGrid` or an `ExperimentAnalysis`."""
         from tunery.tune.utils import flatten_dict
 
-        trials = getattr(trials_or_analysis, "trials", trials_or_analysis)
         scored = [
             (trial, result)
-            for trial in (trials if isinstance(trials, (list, tuple)) else [trials])
+            for trial in trials_of(trials_or_analysis)
             if metric in (result := flatten_dict(trial.last_result))
         ]
         if not scored:

@@ -11,10 +11,11 @@ from tunery.tune.stopper.stopper import Stopper
 class BuiltInStopper(Stopper):
     def _configure(self, name: str, **options: Any) -> None:
         """Keeps the arguments, and has the engine refuse bad ones at once."""
-        self._engine_spec = {"name": name, "options": options}
-        # Subclasses written for Ray Tune read `self._metric`, `self._max_iter` and so on.
+        self._engine_name, self._option_names = name, list(options)
+        # Subclasses written for Ray Tune read and set `self._max_iter` and its like.
         vars(self).update({f"_{key}": value for key, value in options.items()})
-        LoneStopper(self._engine_spec)
+        LoneStopper(self._spec())
 
     def _spec(self) -> dict[str, Any]:
-        return self._engine_spec
+        options = {key: getattr(self, f"_{key}") for key in self._option_names}
+        return {"name": self._engine_name, "options": options}
