@@ -67,6 +67,16 @@ pub trait Hooks: Send {
         Ok(None)
     }
 
+    /// What the first trial will ask for, where that can be told before the experiment starts.
+    /// `config` gives its config, if the searcher can be asked ahead.
+    fn foresee_resources(
+        &mut self,
+        default: &Resources,
+        config: &dyn Fn() -> Option<Value>,
+    ) -> HookResult<Option<Resources>> {
+        Ok(Some(default.clone()))
+    }
+
     /// Advice to add to the refusal of a trial that can never fit.
     fn resource_help(&mut self, config: &Value) -> Option<String> {
         None
@@ -94,6 +104,15 @@ pub trait Hooks: Send {
         event: TrialEvent,
     ) -> HookResult {
         Ok(())
+    }
+}
+
+impl dyn Hooks {
+    pub fn with_resource_help(&mut self, refusal: String, config: &Value) -> String {
+        match self.resource_help(config).filter(|help| !help.is_empty()) {
+            Some(help) => format!("{refusal}\n{help}"),
+            None => refusal,
+        }
     }
 }
 

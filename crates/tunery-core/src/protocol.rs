@@ -128,7 +128,7 @@ pub enum Finish {
     Failed(Failure),
     /// `reset_config` returned false, so the trial needs a fresh worker.
     ResetRefused,
-    /// It failed because its checkpoint found no room. That ends the run, not the trial.
+    /// It failed because the experiment's disk is full. That ends the run, not the trial.
     DiskFull(Failure),
 }
 

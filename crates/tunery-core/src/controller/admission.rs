@@ -127,7 +127,12 @@ impl Controller {
         let (state, capacity) = (&self.state, &self.state.capacity);
         state.spec.queue_trials
             && !capacity.places_workers
-            && shortfall(capacity, state.resources_of(state.trial(trial))).is_some()
+            && shortfall(
+                capacity,
+                state.resources_of(state.trial(trial)),
+                state.spec.trainable.kind,
+            )
+            .is_some()
     }
 
     fn try_to_start(&mut self, id: TrialId) {
@@ -174,9 +179,12 @@ impl Controller {
     }
 
     fn new_worker(&mut self, trial: TrialId, resources: Arc<Resources>) -> Option<WorkerId> {
-        if let Some(problem) = shortfall(&self.state.capacity, &resources) {
+        let kind = self.state.spec.trainable.kind;
+        if let Some(problem) = shortfall(&self.state.capacity, &resources, kind) {
             if !self.state.spec.queue_trials {
-                self.refuse_resources(trial, problem);
+                let config = &self.state.trial(trial).config;
+                let problem = self.algorithms.hooks.with_resource_help(problem, config);
+                self.fail(Problem::Refused(problem));
                 return None;
             }
             self.announce_wait_for_growth(&resources);
@@ -196,19 +204,6 @@ impl Controller {
             let (wanted, there) = (resources.total(), this.state.capacity.total());
             format!("a trial needs {wanted} and waits for the cluster to grow from {there}")
         });
-    }
-
-    fn refuse_resources(&mut self, trial: TrialId, mut problem: String) {
-        let config = &self.state.trial(trial).config;
-        if let Some(help) = self
-            .algorithms
-            .hooks
-            .resource_help(config)
-            .filter(|it| !it.is_empty())
-        {
-            problem = format!("{problem}\n{help}");
-        }
-        self.fail(Problem::Refused(problem));
     }
 
     /// A back end may never place a worker while idle ones hold the cluster, so they take over

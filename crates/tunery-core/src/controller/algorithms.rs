@@ -4,6 +4,7 @@ use tunery_search::Objective;
 
 use super::lessons::{Lesson, Tutor};
 use super::queue::Queue;
+use super::unreported::Unreported;
 use crate::hooks::Hooks;
 use crate::record::Record;
 use crate::scheduler::Scheduler;
@@ -16,8 +17,7 @@ pub struct Algorithms {
     pub(super) stoppers: Vec<Box<dyn Stopper>>,
     pub(super) hooks: Box<dyn Hooks>,
     pub(super) queue: Queue,
-    /// The tuned metrics that no trial has reported yet.
-    pub(super) unreported: Vec<String>,
+    pub(super) unreported: Unreported,
     tutor: Option<Tutor>,
 }
 
@@ -30,18 +30,9 @@ impl Algorithms {
         hooks: Box<dyn Hooks>,
         taught: Option<&[Objective]>,
     ) -> Self {
-        let tuned = [
-            &spec.objectives,
-            &spec.scheduler.objectives,
-            &spec.searcher.objectives,
-        ];
         Self {
             tutor: taught.map(|it| Tutor::new(it.to_vec(), scheduler.fidelity().time_attr)),
-            unreported: tuned
-                .into_iter()
-                .flatten()
-                .map(|it| it.metric.clone())
-                .collect(),
+            unreported: Unreported::new(spec, scheduler.fidelity().time_attr),
             queue: Queue::default(),
             scheduler,
             stoppers,
@@ -52,8 +43,7 @@ impl Algorithms {
     /// Takes in a record that `state` has just applied.
     pub fn observe(&mut self, state: &ExperimentState, record: &Record) {
         if let Record::Result(reported) = record {
-            self.unreported
-                .retain(|metric| reported.result.number(metric).is_none());
+            self.unreported.observe(&reported.result);
         }
         self.queue.observe(record);
         self.scheduler.observe(state, record);

@@ -1,16 +1,15 @@
-//! An attempt from its assignment to its end, and what becomes of its trial then.
+//! An attempt from its assignment to its end.
 
-use std::sync::Arc;
-
+use super::endings::has_verdict_in_reach;
 use super::timeouts::Wait;
 use super::workers::{Job, Phase};
 use super::{Controller, Problem};
 use crate::hooks::TrialEvent;
 use crate::ids::{AttemptId, TrialId, WorkerId};
 use crate::protocol::{Assignment, Finish, FromWorker, Restore, ToWorker};
-use crate::record::{AttemptEnd, AttemptStarted, EndCause, Record, Requeue, Verdict};
+use crate::record::{AttemptEnd, AttemptStarted, Record};
 use crate::spec::TrainableKind;
-use crate::state::{Status, Trial};
+use crate::state::Status;
 
 impl Controller {
     pub(super) fn trains_a_class(&self) -> bool {
@@ -221,8 +220,8 @@ impl Controller {
             (Finish::Failed(failure), None) => self.failed_end(failure),
             (Finish::DiskFull(failure), None) => {
                 let reason = format!(
-                    "the disk is full, so trial {} could not store a checkpoint ({}); make room \
-                     and resume the experiment",
+                    "the disk is full, so trial {} could not go on ({}); make room and \
+                     resume the experiment",
                     self.state.label(attempt.trial),
                     failure.summary
                 );
@@ -252,8 +251,30 @@ impl Controller {
         }
     }
 
+    /// A function that was told to end has all of its results in. Libraries turn the `SystemExit`
+    /// that unwinds it into errors of their own, and that is no reason to train it again.
+    fn excuse_unwinding(&mut self, worker: WorkerId, end: AttemptEnd) -> AttemptEnd {
+        let is_function = self.state.spec.trainable.kind == TrainableKind::Function;
+        let dismissed = self.workers.job(worker).filter(|job| job.dismissed);
+        match (end, dismissed.map(|job| job.attempt.trial)) {
+            (AttemptEnd::Failed(failure), Some(trial)) if is_function => {
+                self.warn_once("unwinding", |this| {
+                    format!(
+                        "trial {} did not end cleanly when it was stopped or paused ({}); that \
+                         does not count as a failure",
+                        this.state.label(trial),
+                        failure.summary
+                    )
+                });
+                AttemptEnd::Stopped
+            }
+            (end, _) => end,
+        }
+    }
+
     /// Takes a worker's trial off it. An attempt that it was running ends as `end`.
     pub(super) fn vacate(&mut self, id: WorkerId, end: AttemptEnd, next: Phase) {
+        let end = self.excuse_unwinding(id, end);
         let Some(worker) = self.workers.all.get(&id) else {
             return;
         };
@@ -277,135 +298,4 @@ impl Controller {
         }
         self.set_reading(id, None);
     }
-
-    pub(super) fn end_attempt(&mut self, attempt: AttemptId, end: AttemptEnd, announce: bool) {
-        let id = attempt.trial;
-        if announce {
-            self.notify(id, TrialEvent::Started);
-        }
-        self.record(Record::AttemptEnded {
-            attempt,
-            end: end.clone(),
-        });
-        let trial = self.state.trial(id);
-        let from_outside = matches!(trial.verdict.as_deref(), Some((0, _)));
-        let obeyed = match end {
-            AttemptEnd::Completed => return self.settle(id),
-            AttemptEnd::Failed(_) => return self.after_failure(id),
-            AttemptEnd::Stopped => has_verdict_in_reach(trial),
-            // A trial whose last save is lost goes back for it, and meets the verdict again there.
-            AttemptEnd::Interrupted { .. } => {
-                let exploits = trial
-                    .inheritance
-                    .is_some_and(|heir| heir.position.is_none());
-                from_outside
-                    || (has_verdict_in_reach(trial) && (exploits || trial.holds_last_save()))
-            }
-        };
-        match trial.verdict.as_deref().filter(|_| obeyed) {
-            Some((_, Verdict::Stop(_))) => self.settle(id),
-            Some((_, Verdict::Pause(pause))) => self.pause(id, pause.clone()),
-            None => self.record(Record::TrialQueued {
-                trial: id,
-                why: Requeue::Interrupted,
-            }),
-        }
-    }
-
-    fn after_failure(&mut self, id: TrialId) {
-        let (trial, limits) = (self.state.trial(id), &self.state.spec.failures);
-        let has_retries =
-            limits.max_failures < 0 || i64::from(trial.failures) <= limits.max_failures;
-        let outside = trial
-            .verdict
-            .as_deref()
-            .filter(|(position, _)| *position == 0)
-            .cloned();
-        match outside {
-            Some((_, Verdict::Stop(_))) => self.settle(id),
-            _ if has_retries => {
-                self.record(Record::TrialQueued {
-                    trial: id,
-                    why: Requeue::Retry,
-                });
-                self.notify(id, TrialEvent::Retrying);
-                if let Some((_, pause)) = outside {
-                    self.decide(id, pause);
-                }
-            }
-            _ => {
-                let fail_fast = limits.fail_fast;
-                self.settle(id);
-                if fail_fast {
-                    let reason = format!(
-                        "trial {} failed, and fail_fast is set",
-                        self.state.label(id)
-                    );
-                    self.interrupt(reason, false);
-                }
-            }
-        }
-    }
-
-    /// Ends a `Settling` trial, as soon as its checkpoints are committed.
-    pub(super) fn settle(&mut self, id: TrialId) {
-        if self.recovery.is_some() || self.checkpoints.has_uncommitted(id) {
-            self.settling.insert(id);
-            return;
-        }
-        self.settling.remove(&id);
-        let ending = self.state.trial(id).due_ending();
-        let cause = ending.cause;
-        let heir = self.state.trial(id).inheritance;
-        self.record(Record::TrialEnded { trial: id, ending });
-        self.search.blocked = false;
-        self.retain(id);
-        if let Some(heir) = heir {
-            self.retain(heir.checkpoint.trial);
-        }
-        let failed = cause == EndCause::Failed;
-        self.notify(
-            id,
-            if failed {
-                TrialEvent::Failed
-            } else {
-                TrialEvent::Completed
-            },
-        );
-        if matches!(
-            cause,
-            EndCause::Completed | EndCause::Criterion | EndCause::FullyTrained
-        ) {
-            self.require_tuned_metrics(id);
-        }
-    }
-
-    fn require_tuned_metrics(&mut self, id: TrialId) {
-        let Some(metric) = self.algorithms.unreported.first() else {
-            return;
-        };
-        let result = self.state.trial(id).last_result.as_ref().map(Arc::as_ref);
-        let leaves = result
-            .map(|result| result.metrics.flatten())
-            .unwrap_or_default();
-        let keys: Vec<_> = leaves.iter().map(|(key, _)| format!("{key:?}")).collect();
-        let found = match leaves.iter().find(|(key, _)| key == metric) {
-            Some((_, value)) => format!("it reported {value}, which is not a number"),
-            None if keys.is_empty() => "it reported nothing".to_owned(),
-            None => format!("it reported {}", keys.join(", ")),
-        };
-        self.fail(Problem::Refused(format!(
-            "trial {} ended without the tuned metric {metric:?}, and no other trial has reported \
-             it: {found}; report {metric:?} as a number, or tune another metric",
-            self.state.label(id)
-        )));
-    }
-}
-
-/// Whether a verdict stands, and the trial has come as far as it was when it was given.
-pub(super) fn has_verdict_in_reach(trial: &Trial) -> bool {
-    trial
-        .verdict
-        .as_deref()
-        .is_some_and(|(position, _)| *position <= trial.position)
 }

@@ -3,12 +3,13 @@
 //! A trial has one group of commits open at a time, so a checkpoint that is superseded while it
 //! waits for the next group is never synced. A delete waits until its drop record is durable.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::workers::Phase;
 use super::{CheckpointAction, Command, Controller, Damage, Problem, StoreEvent};
 use crate::hooks::TrialEvent;
-use crate::ids::{CheckpointId, TrialId, WorkerId};
+use crate::ids::{CheckpointId, Time, TrialId, WorkerId};
 use crate::protocol::Staged;
 use crate::record::Record;
 
@@ -17,7 +18,8 @@ pub(super) struct Transfers {
     /// Staged, and waiting for their trial's next group.
     pub waiting: BTreeSet<CheckpointId>,
     committing: BTreeSet<CheckpointId>,
-    fetching: BTreeSet<CheckpointId>,
+    /// Each with the time when it was asked for.
+    pub fetching: BTreeMap<CheckpointId, Time>,
     /// How many workers restore from each.
     readers: BTreeMap<CheckpointId, u32>,
     /// Those that have a local copy besides the one in a remote store.
@@ -51,7 +53,7 @@ impl Transfers {
 
     pub fn is_in_use(&self, id: CheckpointId) -> bool {
         self.committing.contains(&id)
-            || self.fetching.contains(&id)
+            || self.fetching.contains_key(&id)
             || self.readers.contains_key(&id)
     }
 
@@ -161,13 +163,14 @@ impl Controller {
     }
 
     pub(super) fn fetch(&mut self, checkpoint: CheckpointId) {
-        if self.checkpoints.fetching.insert(checkpoint) {
+        if let Entry::Vacant(entry) = self.checkpoints.fetching.entry(checkpoint) {
+            entry.insert(self.now);
             self.ask_store(CheckpointAction::Fetch, checkpoint);
         }
     }
 
     fn on_fetched(&mut self, checkpoint: CheckpointId, outcome: Result<(), Damage>) {
-        if !self.checkpoints.fetching.remove(&checkpoint) {
+        if self.checkpoints.fetching.remove(&checkpoint).is_none() {
             return;
         }
         if self.recovery.is_some() {

@@ -37,6 +37,12 @@ impl Closing {
 }
 
 impl Controller {
+    /// Why the time budget or a stopper has ended the experiment, if one has.
+    pub(super) fn stop_reason(&self) -> Option<&str> {
+        let closing = self.closing.as_ref().filter(|it| !it.is_interruption())?;
+        Some(&closing.end.reason)
+    }
+
     pub(super) fn stop_all_if_due(&mut self) {
         if self.closing.is_some() || self.recovery.is_some() {
             return;

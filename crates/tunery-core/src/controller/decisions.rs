@@ -189,7 +189,9 @@ impl Controller {
     pub(super) fn on_request(&mut self, request: Request) -> Result<Option<TrialId>, String> {
         match request {
             Request::Interrupt { reason } => self.interrupt(reason, true),
-            _ if self.closing.is_some() => return Err("the experiment is ending".into()),
+            Request::AddTrial { .. } if self.closing.is_some() => {
+                return Err("no trial can be added, since the experiment is ending".into());
+            }
             Request::AddTrial { config } => return self.add_users_trial(&config).map(Some),
             Request::StopTrial { trial } => {
                 self.require_trial(trial)?;

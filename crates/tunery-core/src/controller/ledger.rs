@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use crate::ids::NodeId;
-use crate::resources::{Amount, Bundle, Capacity, GPU, Placement, Resources, Strategy, quantity};
+use crate::resources::{
+    Amount, Bundle, CPU, Capacity, GPU, Placement, Resources, Strategy, quantity,
+};
+use crate::spec::TrainableKind;
 
 /// More devices than any machine has; it bounds the table for an absurd `num_gpus`.
 const MOST_GPUS: f64 = 4096.0;
@@ -134,7 +137,11 @@ impl Ledger {
 }
 
 /// Why a request would not fit even if nothing else ran, and what to do about it.
-pub(super) fn shortfall(capacity: &Capacity, resources: &Resources) -> Option<String> {
+pub fn shortfall(
+    capacity: &Capacity,
+    resources: &Resources,
+    kind: TrainableKind,
+) -> Option<String> {
     let (nodes, bundles) = (&capacity.nodes, &resources.bundles);
     if resources.strategy == Strategy::StrictSpread && bundles.len() > 1 {
         let offered = if capacity.places_workers {
@@ -159,7 +166,7 @@ pub(super) fn shortfall(capacity: &Capacity, resources: &Resources) -> Option<St
             };
             idle.has_free(&total) && idle.pick_gpus(resources).is_some()
         };
-        return (!nodes.iter().any(fits)).then(|| too_large_for_a_node(capacity, &total));
+        return (!nodes.iter().any(fits)).then(|| too_large_for_a_node(capacity, &total, kind));
     }
     let together = resources.strategy == Strategy::StrictPack;
     let parts = if together {
@@ -169,13 +176,14 @@ pub(super) fn shortfall(capacity: &Capacity, resources: &Resources) -> Option<St
     };
     let homeless = |part: &&Bundle| !nodes.iter().any(|node| node.resources.contains(part));
     if let Some(part) = parts.iter().find(homeless) {
-        return Some(too_large_for_a_node(capacity, part));
+        return Some(too_large_for_a_node(capacity, part, kind));
     }
     let cluster = capacity.total();
-    excess(&total, "the cluster has", |name| cluster.get(name))
+    let (name, problem) = excess(&total, "the cluster has", |name| cluster.get(name))?;
+    Some(format!("{problem}; {}", remedy(name, kind, false)))
 }
 
-fn too_large_for_a_node(capacity: &Capacity, wanted: &Bundle) -> String {
+fn too_large_for_a_node(capacity: &Capacity, wanted: &Bundle, kind: TrainableKind) -> String {
     let nodes = &capacity.nodes;
     let single = nodes.len() == 1 && !capacity.places_workers;
     let holder = if single {
@@ -190,24 +198,53 @@ fn too_large_for_a_node(capacity: &Capacity, wanted: &Bundle) -> String {
             .max()
             .unwrap_or_default()
     };
-    excess(wanted, holder, most).unwrap_or_else(|| {
-        format!("a trial needs {wanted} on one node, but no node can give that; ask for less")
-    })
+    match excess(wanted, holder, most) {
+        Some((name, problem)) => format!("{problem}; {}", remedy(name, kind, single)),
+        None => {
+            format!("a trial needs {wanted} on one node, but no node can give that; ask for less")
+        }
+    }
 }
 
-fn excess(wanted: &Bundle, holder: &str, offered: impl Fn(&str) -> Amount) -> Option<String> {
+/// The first resource that there is too little of, and by how much.
+fn excess<'a>(
+    wanted: &'a Bundle,
+    holder: &str,
+    offered: impl Fn(&str) -> Amount,
+) -> Option<(&'a str, String)> {
     let (name, amount) = wanted
         .iter()
         .find(|(name, amount)| *amount > offered(name))?;
-    let key = if matches!(name, "CPU" | GPU) {
+    let (wanted, there) = (quantity(name, amount), quantity(name, offered(name)));
+    Some((
+        name,
+        format!("a trial needs {wanted}, but {holder} {there}"),
+    ))
+}
+
+/// In the words of the front that runs this kind of trainable.
+fn remedy(name: &str, kind: TrainableKind, is_one_machine: bool) -> String {
+    let is_detected = matches!(name, CPU | GPU);
+    let key = if is_detected {
         name.to_lowercase()
     } else {
         name.to_owned()
     };
-    Some(format!(
-        "a trial needs {}, but {holder} {}; lower {key:?} in the trial's resources \
-         (with_resources), or set queue_trials to wait for a cluster to grow",
-        quantity(name, amount),
-        quantity(name, offered(name)),
-    ))
+    let (setting, queue) = match kind {
+        TrainableKind::Function | TrainableKind::Class => ("with_resources", "queue_trials=True"),
+        TrainableKind::Command => ("the sweep file's resources", "--queue-trials"),
+        TrainableKind::Closure => return "state what the machine has with Tuner::threads".into(),
+    };
+    let alternative = match (kind, is_detected) {
+        _ if !is_one_machine => format!(", or wait for the cluster to grow with {queue}"),
+        (TrainableKind::Command, true) => format!(", or state what there is with --num-{key}s"),
+        (TrainableKind::Command, false) => {
+            format!(", or state what there is with --resource {key}=AMOUNT")
+        }
+        (_, true) => format!(", or state what there is with tunery.init(num_{key}s=...)"),
+        (_, false) => {
+            format!(", or state what there is with tunery.init(resources={{{key:?}: ...}})")
+        }
+    };
+    format!("lower {key:?} in {setting}{alternative}")
 }

@@ -10,15 +10,18 @@ mod attempts;
 mod checkpoints;
 mod closing;
 mod decisions;
+mod endings;
 mod io;
 mod ledger;
 mod lessons;
 mod queue;
 mod recovery;
+mod reopening;
 mod results;
 mod retention;
 mod timeouts;
 mod trials;
+mod unreported;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -27,6 +30,7 @@ use std::sync::Arc;
 pub use algorithms::Algorithms;
 pub use closing::Problem;
 pub use io::{CheckpointAction, Command, Damage, Event, Launch, LauncherEvent, StoreEvent};
+pub use ledger::shortfall;
 pub use lessons::Lesson;
 pub use recovery::{Resume, Start, Treatment};
 
@@ -57,6 +61,7 @@ pub struct Controller {
     /// so that whoever steps the runner sees them paused.
     sitting_out: BTreeMap<TrialId, u8>,
     recovery: Option<recovery::Recovery>,
+    reopening: reopening::Reopening,
     closing: Option<closing::Closing>,
     problem: Option<Problem>,
     stalled_since: Option<Time>,

@@ -3,16 +3,16 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use super::reopening::Reopening;
 use super::trials::Search;
 use super::{Algorithms, Controller, Damage, Problem};
 use crate::ids::{CheckpointId, Time, TrialId};
 use crate::record::{
-    AttemptEnd, EndCause, FORMAT_VERSION, Origin, Reason, Reassigned, Record, Requeue, RunStarted,
-    Verdict,
+    AttemptEnd, EndCause, FORMAT_VERSION, Reason, Reassigned, Record, Requeue, RunStarted, Verdict,
 };
-use crate::result::{TrialResult, microseconds};
+use crate::result::microseconds;
 use crate::spec::ExperimentSpec;
-use crate::state::{ExperimentState, Status, Trial};
+use crate::state::{ExperimentState, Status};
 
 /// What a resume does with a kind of trial.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,9 +66,6 @@ pub struct Start {
 /// Nothing runs until the checkpoints that a crash left uncommitted are verified.
 pub(super) struct Recovery {
     unverified: BTreeSet<CheckpointId>,
-    resume: Resume,
-    /// Ended trials to train further.
-    extended: BTreeSet<TrialId>,
     default_resources_changed: bool,
     /// Trials from here on were added during the recovery.
     first_new: TrialId,
@@ -97,11 +94,10 @@ impl Controller {
                 .filter(|it| !it.committed)
                 .map(|it| it.id)
                 .collect(),
-            extended: trials_to_extend(&state, &spec, resume, &mut algorithms)?,
             default_resources_changed: spec.resources != state.spec.resources,
             first_new: state.next_trial_id(),
-            resume,
         };
+        let reopening = Reopening::plan(&state, &spec, resume, &mut algorithms)?;
         let unverified = recovery.unverified.clone();
         let now = microseconds(now).max(state.updated);
         let mut this = Self {
@@ -118,6 +114,7 @@ impl Controller {
             settling: BTreeSet::new(),
             sitting_out: Default::default(),
             recovery: Some(recovery),
+            reopening,
             closing: None,
             problem: None,
             stalled_since: None,
@@ -178,39 +175,26 @@ impl Controller {
             return;
         };
         self.rank_all();
-        let ended = self
-            .state
-            .listed_trials()
-            .filter(|it| it.is_ended() && it.id < recovery.first_new);
-        let ended: Vec<_> = ended.map(|trial| trial.id).collect();
         // Interrupted trials join the queue at its front, so the last goes first.
         for trial in self.state.live.clone().into_iter().rev() {
             self.take_up(trial);
         }
-        for trial in self
-            .state
-            .live
-            .range(..recovery.first_new)
-            .copied()
-            .collect::<Vec<_>>()
-        {
-            self.treat_unfinished(trial, recovery.resume.unfinished);
+        let (mut ended, mut unfinished) = (Vec::new(), Vec::new());
+        for trial in &self.state.trials[..recovery.first_new.0 as usize] {
+            if trial.is_ended() {
+                ended.push(trial.id);
+            } else {
+                unfinished.push(trial.id);
+                self.reopening.await_if_ending(trial);
+            }
+        }
+        self.stay_stopped_if_due();
+        self.warn_of_lower_total();
+        for trial in unfinished {
+            self.treat_unfinished(trial);
         }
         for trial in ended {
-            let failed = self
-                .state
-                .trial(trial)
-                .ending()
-                .is_some_and(|it| it.cause == EndCause::Failed);
-            match if failed {
-                recovery.resume.errored
-            } else {
-                recovery.resume.finished
-            } {
-                Treatment::Restart => self.replace(trial),
-                Treatment::Skip if !recovery.extended.contains(&trial) => {}
-                Treatment::Resume | Treatment::Skip => self.reopen(trial),
-            }
+            self.treat_ended(trial);
         }
         for trial in self.state.live.clone() {
             self.renew_resources(trial, recovery.default_resources_changed);
@@ -245,54 +229,50 @@ impl Controller {
         }
     }
 
-    fn treat_unfinished(&mut self, id: TrialId, treatment: Treatment) {
+    /// Trials that were started now would only be stopped, and be listed without a result.
+    fn stay_stopped_if_due(&mut self) {
+        if self.state.runs == 1 {
+            return;
+        }
+        self.stop_all_if_due();
+        if let Some(reason) = self.stop_reason() {
+            self.warn(format!(
+                "the experiment stays stopped: {reason}; to go on, resume it with a larger \
+                 time_budget_s or other stop criteria"
+            ));
+        }
+    }
+
+    /// It was probably meant as so many more, or left at its default.
+    fn warn_of_lower_total(&mut self) {
+        let (state, drawn) = (&self.state, self.state.samples);
+        let is_lower = state.planned_trials.is_some_and(|total| total < drawn);
+        if let Some(samples) = state.spec.num_samples.filter(|_| is_lower) {
+            self.warn(format!(
+                "num_samples is now {samples}, and {drawn} trials have been drawn already, so \
+                 there will be no new ones; it is the total over all runs"
+            ));
+        }
+    }
+
+    fn treat_unfinished(&mut self, id: TrialId) {
+        let treatment = self.reopening.resume.unfinished;
+        let is_ending = matches!(
+            self.state.trial(id).status,
+            Status::Settling | Status::Ended(_)
+        );
         let reason = match treatment {
-            _ if self.state.trial(id).status == Status::Settling => return,
+            _ if is_ending => return,
             Treatment::Resume => return,
             Treatment::Restart => "restarted as a new trial",
             Treatment::Skip => "left unfinished by a resume",
         };
-        if treatment == Treatment::Restart {
-            let waiting = super::checkpoints::of_trial(&self.checkpoints.waiting, id);
-            let unneeded: Vec<_> = waiting.filter(|it| !self.state.is_inherited(*it)).collect();
-            unneeded
-                .into_iter()
-                .for_each(|checkpoint| self.drop_checkpoint(checkpoint));
-        }
+        self.reopening.awaited.remove(&id);
+        self.reopening.extended.remove(&id);
         self.decide(id, Verdict::stop(EndCause::Requested, Reason::new(reason)));
         if treatment == Treatment::Restart {
             self.replace(id);
         }
-    }
-
-    fn replace(&mut self, id: TrialId) {
-        let trial = self.state.trial(id);
-        let origin = if trial.is_ended() {
-            Origin::Replaces(id)
-        } else {
-            Origin::User
-        };
-        let config = trial
-            .attempts
-            .first()
-            .map_or(&trial.config, |first| &first.config);
-        if let Err(problem) = self.add_trial(config.as_ref().clone(), origin, None) {
-            self.fail(Problem::Refused(problem));
-        }
-    }
-
-    fn reopen(&mut self, id: TrialId) {
-        let trial = self.state.trial(id);
-        if trial.position > 0 && trial.restore_point().0.is_none() {
-            self.warn_once("no checkpoint", |this| {
-                let trial = this.state.label(id);
-                format!("trials without a checkpoint, such as {trial}, train again from the start")
-            });
-        }
-        self.record(Record::TrialQueued {
-            trial: id,
-            why: Requeue::Reopened,
-        });
     }
 
     fn renew_resources(&mut self, id: TrialId, default_changed: bool) {
@@ -314,63 +294,4 @@ impl Controller {
             });
         }
     }
-}
-
-/// The ended trials that the new stop criteria, time budget or `max_t` would let train on.
-fn trials_to_extend(
-    state: &ExperimentState,
-    spec: &ExperimentSpec,
-    resume: Resume,
-    algorithms: &mut Algorithms,
-) -> Result<BTreeSet<TrialId>, Problem> {
-    let stop_changed = resume.stop_changed || spec.stop != state.spec.stop;
-    let has_time = spec
-        .time_budget_s
-        .is_none_or(|budget| state.elapsed(state.updated) < budget);
-    let budget_changed = spec.time_budget_s != state.spec.time_budget_s;
-    let fidelity = algorithms.scheduler.fidelity();
-    let mut extended = BTreeSet::new();
-    for trial in state.listed_trials().filter(|_| has_time) {
-        let last = trial.last_result.as_deref().map(|it| TrialResult {
-            done: false,
-            ..it.clone()
-        });
-        let may_go_on = match trial.ending().map(|ending| ending.cause) {
-            Some(EndCause::Criterion) => stop_changed,
-            Some(EndCause::ExperimentEnded) => stop_changed || budget_changed,
-            Some(EndCause::FullyTrained) => spec.scheduler != state.spec.scheduler,
-            _ => false,
-        };
-        if !may_go_on {
-            continue;
-        }
-        let trained = last
-            .as_ref()
-            .and_then(|result| result.number(&fidelity.time_attr));
-        let mut stops = trained
-            .zip(fidelity.max_t)
-            .is_some_and(|(time, most)| time >= most);
-        for stopper in &mut algorithms.stoppers {
-            let says = last
-                .as_ref()
-                .map_or(Ok(None), |it| stopper.should_stop(state, trial, it));
-            stops |= says.map_err(|error| Problem::Hook(error.0))?.is_some();
-        }
-        if !stops {
-            refuse_if_dropped(state, trial)?;
-            extended.insert(trial.id);
-        }
-    }
-    Ok(extended)
-}
-
-fn refuse_if_dropped(state: &ExperimentState, trial: &Trial) -> Result<(), Problem> {
-    if state.spec.checkpoints.experiment_num_to_keep.is_none() || trial.holds_last_save() {
-        return Ok(());
-    }
-    Err(Problem::Refused(format!(
-        "trial {} cannot be trained further: experiment_num_to_keep dropped its last checkpoint; \
-         keep the stop criteria as they were, or start a new experiment",
-        state.label(trial.id)
-    )))
 }

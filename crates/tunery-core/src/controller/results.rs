@@ -71,6 +71,7 @@ impl Controller {
             save,
             verdict,
         }));
+        self.warn_of_missing_stop_keys(id);
         if let Some(staged) = staged {
             self.stage(id, staged);
         }

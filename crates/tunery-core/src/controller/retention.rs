@@ -177,12 +177,12 @@ impl Controller {
 
     fn is_pinned(&self, id: CheckpointId) -> bool {
         let trial = self.state.trial(id.trial);
-        let can_resume = trial.replaced_by.is_none()
-            && trial
-                .ending()
-                .is_none_or(|ending| ending.cause == EndCause::Failed);
-        let keeps_latest =
-            can_resume || self.state.spec.checkpoints.experiment_num_to_keep.is_none();
+        let can_resume = trial
+            .ending()
+            .is_none_or(|ending| ending.cause == EndCause::Failed && trial.replaced_by.is_none());
+        let keeps_latest = can_resume
+            || self.reopening.extended.contains(&trial.id)
+            || self.state.spec.checkpoints.experiment_num_to_keep.is_none();
         let latest = [trial.latest_checkpoint(), trial.latest_committed()];
         self.is_needed(id) || (keeps_latest && latest.into_iter().flatten().any(|it| it.id == id))
     }

@@ -6,6 +6,7 @@ use super::workers::{Phase, Worker};
 use super::{Controller, Problem};
 use crate::ids::{Time, WorkerId};
 use crate::record::{AttemptEnd, Failure, Until};
+use crate::result::microseconds;
 use crate::state::Status;
 
 /// How often stoppers, a blocked searcher and an undecided scheduler are asked again.
@@ -45,6 +46,33 @@ impl Controller {
             .values()
             .filter_map(|worker| self.deadline_of(worker));
         (!self.is_finished()).then(|| workers.fold(self.polled + POLL_S, f64::min))
+    }
+
+    /// Says that the last call's commands go out only `now`. Whatever that call began to wait
+    /// for starts now, so that no worker answers for the time that a slow hook took.
+    pub fn note_delay(&mut self, now: Time) {
+        let called = self.now;
+        if now - called < POLL_S {
+            return;
+        }
+        self.now = microseconds(now);
+        let (now, grace) = (self.now, self.grace());
+        let postpone = |time: &mut Time, ahead: f64| {
+            if *time == called + ahead {
+                *time = now + ahead;
+            }
+        };
+        for worker in self.workers.all.values_mut() {
+            if let Some((_, since)) = &mut worker.wait {
+                postpone(since, 0.0);
+            }
+            if let Phase::Busy(job) = &mut worker.phase {
+                postpone(&mut job.started, 0.0);
+                if let Some(deadline) = &mut job.grace_until {
+                    postpone(deadline, grace);
+                }
+            }
+        }
     }
 
     pub(super) fn grace(&self) -> f64 {
@@ -130,6 +158,7 @@ impl Controller {
                 _ => {}
             }
         }
+        self.warn_of_slow_fetch(now);
         self.sitting_out.retain(|id, ticks| {
             let trial = self.state.trial(*id);
             *ticks -= u8::from(trial.verdict.is_none());
@@ -192,6 +221,20 @@ impl Controller {
             let trial = this.state.label(trial);
             format!(
                 "trial {trial} has spent over {SLOW_S} s in {what}, and trains no further meanwhile"
+            )
+        });
+    }
+
+    fn warn_of_slow_fetch(&mut self, now: Time) {
+        let mut fetching = self.checkpoints.fetching.iter();
+        let Some((&slow, _)) = fetching.find(|(_, since)| now - **since > SLOW_S) else {
+            return;
+        };
+        self.warn_once("fetch", |this| {
+            format!(
+                "fetching and verifying the checkpoint {} has taken over {SLOW_S} s, and a trial \
+                 waits to restore from it",
+                this.state.checkpoint_path(slow)
             )
         });
     }

@@ -95,7 +95,8 @@ impl Controller {
     pub(super) fn add_users_trial(&mut self, partial: &Value) -> Result<TrialId, String> {
         let number = self.state.next_trial_id().0.into();
         let mut random = stream(self.state.seed(), "added trial", number);
-        let config = self.state.spec.space.complete(partial, &mut random);
+        let space = &self.state.spec.space;
+        let config = space.complete_with_extras(partial, &mut random);
         self.add_trial(
             config.map_err(|error| error.to_string())?,
             Origin::User,

@@ -106,11 +106,15 @@ impl ExperimentState {
     }
 
     fn set_status(&mut self, id: TrialId, status: Status) -> Applied<&mut Trial> {
-        let replaced = self.trial_mut(id)?.replaced_by.is_some();
-        require(!replaced, || format!("trial {} was replaced", id.0))?;
+        self.trial_mut(id)?;
         let trial = &mut self.trials[id.0 as usize];
-        *self.counts.of(&trial.status) -= 1;
-        *self.counts.of(&status) += 1;
+        if trial.replaced_by.is_none() {
+            *self.counts.of(&trial.status) -= 1;
+            *self.counts.of(&status) += 1;
+        } else {
+            let ends = trial.status == Status::Settling && matches!(status, Status::Ended(_));
+            require(ends, || format!("trial {} was replaced", id.0))?;
+        }
         trial.status = status;
         if trial.is_ended() {
             self.live.remove(&id);
@@ -160,12 +164,13 @@ impl ExperimentState {
             Origin::User => {}
             Origin::Replaces(old) => {
                 let trial = self.trial_mut(old)?;
-                let replaceable = trial.is_ended() && trial.replaced_by.is_none();
-                require(replaceable, || {
+                let is_over = trial.is_ended() || trial.status == Status::Settling;
+                require(is_over && trial.replaced_by.is_none(), || {
                     format!("trial {} cannot be replaced", old.0)
                 })?;
                 trial.replaced_by = Some(id);
                 *self.counts.of(&self.trials[old.0 as usize].status) -= 1;
+                self.disinherit(old);
             }
         }
         self.counts.pending += 1;
@@ -201,6 +206,9 @@ impl ExperimentState {
         require(in_order, || {
             format!("attempt {number} of trial {} is out of order", id.0)
         })?;
+        if let Some(source) = started.source {
+            self.known_checkpoint(source)?;
+        }
         let source = started.source.and_then(|source| self.checkpoint(source));
         let restored = source.map(|checkpoint| {
             Arc::new(TrialResult {

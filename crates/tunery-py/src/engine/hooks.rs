@@ -280,6 +280,22 @@ impl Hooks for FrontHooks {
             .enter(|py| self.resources(py, &state.trial(trial).config))
     }
 
+    fn foresee_resources(
+        &mut self,
+        default: &Resources,
+        config: &dyn Fn() -> Option<Value>,
+    ) -> HookResult<Option<Resources>> {
+        if !self.wants.resources {
+            return Ok(Some(default.clone()));
+        }
+        // A `sample_from` is evaluated only once, for its trial.
+        let Some(config) = config().filter(|_| !self.wants.resolving) else {
+            return Ok(None);
+        };
+        let own = self.bridge.enter(|py| self.resources(py, &config))?;
+        Ok(Some(own.as_deref().unwrap_or(default).clone()))
+    }
+
     fn resource_help(&mut self, config: &Value) -> Option<String> {
         // The refusal matters more than a failure to advise on it.
         Python::attach(|py| {

@@ -8,9 +8,11 @@ mod agenda;
 mod cluster;
 mod models;
 mod oracle;
+mod resuming;
 mod scenario;
 mod schedulers;
 mod scheduling;
+mod slow_hooks;
 mod storage;
 mod world;
 

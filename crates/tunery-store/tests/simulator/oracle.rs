@@ -104,6 +104,10 @@ impl Oracle {
         assert!(
             state.spec.time_budget_s.is_some() || Some(state.samples) == state.spec.num_samples
         );
+        assert_eq!(
+            state.listed_trials().count() as u64,
+            state.counts.terminated + state.counts.errored
+        );
         let recorded = state.trials.iter().flat_map(|trial| &trial.checkpoints);
         assert!(
             recorded

@@ -2,6 +2,7 @@
 
 use rand::RngExt;
 use rand::seq::IndexedRandom;
+use tunery_core::controller::{Resume, Treatment};
 use tunery_core::ids::NodeId;
 use tunery_core::resources::{Amount, Bundle, CPU, Capacity, GPU, Node};
 use tunery_core::spec::{ExperimentSpec, SchedulerSpec, StopperSpec, Timeouts, TrainableKind};
@@ -50,6 +51,9 @@ pub struct Scenario {
     pub faults: Faults,
     /// The driver is killed once, after this many events.
     pub kill_after: Option<u64>,
+    /// What the first driver runs in place of `spec`. Another driver follows, however it ends.
+    pub first_spec: Option<ExperimentSpec>,
+    pub resume: Resume,
 }
 
 pub fn capacity(nodes: u32, cpus: u64, gpus: u64) -> Capacity {
@@ -110,6 +114,8 @@ impl Scenario {
                 ..Faults::default()
             },
             kill_after: None,
+            first_spec: None,
+            resume: Resume::default(),
         }
     }
 
@@ -177,6 +183,10 @@ impl Scenario {
             searcher_not_now: one_of!(0.0, 0.0, 0.3),
             store_delay: one_of!(0.001, 0.02, 0.3),
         };
+        if dice.random_bool(0.2) {
+            this.resume.unfinished = one_of!(Treatment::Restart, Treatment::Skip);
+            this.resume.errored = one_of!(Treatment::Restart, Treatment::Skip);
+        }
         this
     }
 }

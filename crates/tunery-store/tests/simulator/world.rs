@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use tunery_core::controller::{
-    Algorithms, CheckpointAction, Command, Controller, Event, Resume, Start,
-};
+use tunery_core::controller::{Algorithms, CheckpointAction, Command, Controller, Event, Start};
 use tunery_core::hooks::{HookResult, Hooks, NewTrial};
 use tunery_core::ids::TrialId;
 use tunery_core::record::{RunEndCause, Until};
 use tunery_core::request::Request;
 use tunery_core::resources::{CPU, Resources};
+use tunery_core::spec::ExperimentSpec;
 use tunery_core::state::{ExperimentState, Status};
 use tunery_search::{Map, Searcher, Suggestion};
 
@@ -28,6 +27,7 @@ pub struct Report {
     pub state: ExperimentState,
     pub oracle: Oracle,
     pub events: u64,
+    pub warnings: Vec<String>,
 }
 
 struct UnevenResources(bool);
@@ -49,6 +49,7 @@ struct World<'a> {
     agenda: Agenda,
     storage: Storage,
     events: u64,
+    warnings: Vec<String>,
     traces: bool,
 }
 
@@ -67,10 +68,16 @@ pub fn run(scenario: &Scenario) -> Report {
         agenda,
         storage: Storage::default(),
         events: 0,
+        warnings: Vec::new(),
         traces,
     };
+    if let Some(spec) = &scenario.first_spec {
+        let mut driver = world.start_driver(spec);
+        world.drive(&mut driver);
+        world.agenda.restart();
+    }
     loop {
-        let mut driver = world.start_driver();
+        let mut driver = world.start_driver(&scenario.spec);
         let survived = world.drive(&mut driver);
         let state = driver.controller.take_state();
         if survived {
@@ -91,6 +98,7 @@ pub fn run(scenario: &Scenario) -> Report {
                         state,
                         oracle: driver.oracle,
                         events: world.events,
+                        warnings: world.warnings,
                     };
                 }
                 Some((RunEndCause::Failed, reason)) => assert_eq!(reason, "no space left"),
@@ -102,8 +110,8 @@ pub fn run(scenario: &Scenario) -> Report {
 }
 
 impl<'a> World<'a> {
-    fn start_driver(&mut self) -> Driver<'a> {
-        let spec = self.scenario.spec.clone();
+    fn start_driver(&mut self, spec: &ExperimentSpec) -> Driver<'a> {
+        let spec = spec.clone();
         spec.validate().unwrap();
         let scheduler = spec.scheduler.build(&spec).unwrap();
         let mut searcher = spec.build_searcher(&scheduler.fidelity()).unwrap();
@@ -129,7 +137,7 @@ impl<'a> World<'a> {
             experiment_id: "00000".into(),
             planned_trials: spec.num_samples,
             spec,
-            resume: Resume::default(),
+            resume: self.scenario.resume,
             directory: String::new(),
             remote: self.scenario.remote,
         };
@@ -279,7 +287,7 @@ impl<'a> World<'a> {
             Command::Launch(launch) => driver.cluster.launch(launch, agenda),
             Command::Send { worker, message } => driver.cluster.send(worker, message, agenda),
             Command::Kill { worker } => agenda.after(0.01, Due::Death(worker)),
-            Command::Warn(_) => {}
+            Command::Warn(warning) => self.warnings.push(warning),
         }
     }
 }

@@ -25,6 +25,8 @@ use crate::progress::Progress;
 
 /// How long the runner leaves a congested store to catch up before it looks again.
 const CONGESTION_PAUSE: Duration = Duration::from_millis(2);
+/// A scheduler may turn down every trial as it is added. Signals and time-outs must still be heard.
+const MOST_SUGGESTIONS_AT_ONCE: u32 = 256;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
@@ -64,6 +66,8 @@ pub struct Runner {
     directory: PathBuf,
     clock: clock::Clock,
     next_tick: Time,
+    /// The controller has asked for one, and the searcher is asked in the next step.
+    owes_suggestion: bool,
 }
 
 impl Runner {
@@ -105,7 +109,12 @@ impl Runner {
             std::thread::sleep(CONGESTION_PAUSE);
             return Ok(());
         }
-        let patience = Duration::from_secs_f64((self.next_tick - self.clock.now()).max(0.0));
+        let mut patience = Duration::from_secs_f64((self.next_tick - self.clock.now()).max(0.0));
+        if std::mem::take(&mut self.owes_suggestion) {
+            patience = Duration::ZERO;
+            self.suggest(self.state().next_trial_id(), self.state().samples);
+            self.carry_out_commands();
+        }
         let first = self.events.recv_timeout(patience).ok();
         let (queued, began) = (self.events.len(), self.clock.now());
         if let Some(event) = first {
@@ -171,7 +180,17 @@ impl Runner {
         self.next_tick = self.controller.next_deadline().unwrap_or(now);
     }
 
+    fn suggest(&mut self, trial: TrialId, sample: u64) {
+        if let Some(answer) = self.searcher.suggest(trial, sample) {
+            self.controller
+                .handle(self.clock.now(), Event::Suggested(answer));
+            self.controller.note_delay(self.clock.now());
+        }
+    }
+
     fn carry_out_commands(&mut self) {
+        let mut suggested = 0;
+        self.controller.note_delay(self.clock.now());
         while let Some(command) = self.controller.poll_command() {
             let Some(store) = &mut self.store else { return };
             let state = self.controller.state();
@@ -193,11 +212,12 @@ impl Runner {
                     }
                     store.checkpoint(action, checkpoint, path);
                 }
+                Command::Suggest { .. } if suggested == MOST_SUGGESTIONS_AT_ONCE => {
+                    self.owes_suggestion = true;
+                }
                 Command::Suggest { trial, sample } => {
-                    if let Some(answer) = self.searcher.suggest(trial, sample) {
-                        self.controller
-                            .handle(self.clock.now(), Event::Suggested(answer));
-                    }
+                    suggested += 1;
+                    self.suggest(trial, sample);
                 }
                 Command::Teach(lesson) => self.searcher.teach(lesson),
                 Command::Launch(launch) => self.launcher.launch(launch),

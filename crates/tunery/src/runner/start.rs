@@ -2,9 +2,14 @@
 
 use std::sync::Arc;
 
-use tunery_core::controller::{Algorithms, Controller, Event, Problem, Start};
-use tunery_core::hooks::HookError;
+use tunery_core::controller::{Algorithms, Controller, Event, Problem, Start, shortfall};
+use tunery_core::hooks::{HookError, Hooks};
+use tunery_core::resources::Capacity;
+use tunery_core::scheduler::Fidelity;
+use tunery_core::spec::ExperimentSpec;
 use tunery_core::state::ExperimentState;
+use tunery_search::random::stream;
+use tunery_search::{Suggestion, TrialId, Value};
 use tunery_store::{Store, WriterContext};
 
 use super::clock::Clock;
@@ -20,6 +25,7 @@ impl Runner {
             location,
             resume,
             mut stoppers,
+            mut hooks,
             ..
         } = plan;
         let refused = |HookError(problem)| RunError::Refused(problem);
@@ -33,6 +39,7 @@ impl Runner {
             stoppers.insert(position, stopper.build().map_err(refused)?);
         }
         let fidelity = scheduler.fidelity();
+        let stated_seed = spec.seed;
         // Small enough for any JSON reader to keep it exact.
         spec.seed.get_or_insert_with(|| entropy() >> 11);
         let is_built_in = plan.searcher.is_none();
@@ -40,8 +47,12 @@ impl Runner {
             .searcher
             .map_or_else(|| spec.build_searcher(&fidelity), Ok)
             .map_err(refused)?;
+        if let (None, Some(capacity)) = (resume, plan.launcher.fixed_capacity()) {
+            let first_config = || is_built_in.then(|| first_config(&spec, &fidelity))?;
+            require_room(&spec, &capacity, hooks.as_mut(), &first_config)?;
+        }
         let taught = searcher.learns().then(|| spec.searcher_objectives());
-        let mut algorithms = Algorithms::new(&spec, scheduler, stoppers, plan.hooks, taught);
+        let mut algorithms = Algorithms::new(&spec, scheduler, stoppers, hooks, taught);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .thread_name("tunery-io")
@@ -67,6 +78,13 @@ impl Runner {
         let mut experiment_id = format!("{:05x}", entropy() & 0xf_ffff);
         if state.runs > 0 {
             experiment_id.clone_from(&state.experiment_id);
+            if let Some(seed) = stated_seed.filter(|seed| *seed != state.seed()) {
+                return Err(RunError::Refused(format!(
+                    "the experiment has the seed {}, and cannot go on with {seed}; leave the seed \
+                     out, or start a new experiment",
+                    state.seed()
+                )));
+            }
             spec.seed = state.spec.seed;
             if is_built_in {
                 searcher = spec.build_searcher(&fidelity).map_err(refused)?;
@@ -121,6 +139,7 @@ impl Runner {
             location,
             directory,
             next_tick: clock.now(),
+            owes_suggestion: false,
             clock,
         };
         runner.begin(context).map(|()| runner)
@@ -144,4 +163,40 @@ impl Runner {
         self.wind_down();
         Err(RunError::Failed(error.to_string()))
     }
+}
+
+/// Asks a searcher of its own, so that the experiment's is none the wiser.
+fn first_config(spec: &ExperimentSpec, fidelity: &Fidelity) -> Option<Value> {
+    match spec.build_searcher(fidelity).ok()?.suggest(TrialId(0), 0) {
+        Ok(Suggestion::Config { config, .. }) => Some(config),
+        _ => None,
+    }
+}
+
+/// Refuses an experiment whose first trial can never run. The controller would too, but only
+/// once an earlier experiment of that name has been set aside.
+fn require_room(
+    spec: &ExperimentSpec,
+    capacity: &Capacity,
+    hooks: &mut (dyn Hooks + 'static),
+    first_config: &dyn Fn() -> Option<Value>,
+) -> Result<(), RunError> {
+    if spec.queue_trials {
+        return Ok(());
+    }
+    let resources = hooks
+        .foresee_resources(&spec.resources, first_config)
+        .map_err(|HookError(problem)| RunError::Hook(problem))?;
+    let Some(resources) = resources else {
+        return Ok(());
+    };
+    resources.validate().map_err(RunError::Refused)?;
+    let Some(problem) = shortfall(capacity, &resources, spec.trainable.kind) else {
+        return Ok(());
+    };
+    let any_config = || spec.space.sample(&mut stream(0, "resource help", 0));
+    let config = first_config().unwrap_or_else(any_config);
+    Err(RunError::Refused(
+        hooks.with_resource_help(problem, &config),
+    ))
 }

@@ -19,6 +19,8 @@ use super::{Disconnected, Link, trial_directory};
 
 /// The most that one result may take as JSON.
 pub const MAX_RESULT_BYTES: usize = 16 << 20;
+/// A disk with less room counts as full.
+const LEAST_ROOM_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SessionError {
@@ -75,7 +77,8 @@ impl Attempt {
             "File too large",
         ];
         let names = |text: &str| causes.iter().any(|cause| text.contains(cause));
-        self.is_storing && (names(&failure.summary) || names(&failure.details))
+        (names(&failure.summary) || names(&failure.details))
+            && (self.is_storing || is_full(&self.assignment.experiment_directory))
     }
 
     fn note(&mut self, staged: Staged) -> Staged {
@@ -83,6 +86,14 @@ impl Attempt {
         self.is_storing = false;
         staged
     }
+}
+
+/// Tells the experiment's disk from others that a trial may fill, such as shared memory.
+fn is_full(directory: &str) -> bool {
+    rustix::fs::statvfs(directory).is_ok_and(|disk| {
+        let has_no_inodes = disk.f_files > 0 && disk.f_favail == 0;
+        has_no_inodes || disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM_BYTES
+    })
 }
 
 fn current(attempt: &mut Option<Attempt>) -> Result<&mut Attempt, SessionError> {
