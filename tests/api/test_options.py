@@ -207,6 +207,7 @@ def test_init_takes_logical_counts_and_refuses_rays_other_options(monkeypatch):
         ("from tunery.train.torch import TorchTrainer", "with_resources"),
         ("from tunery.train import ScalingConfig", "with_resources"),
         ("from tunery.rllib.algorithms.ppo import PPO", "tune.Trainable"),
+        ("from tunery.tune.utils.util import flatten_dict", "from tune.utils"),
         ("import tunery; tunery.put([])", "with_parameters"),
     ],
 )
@@ -249,3 +250,16 @@ assert tune.Tuner(lambda c: 1, run_config=run).fit()[0].metrics["_metric"] == 1
 assert not {{"numpy", "pandas", "pyarrow"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
+
+
+def test_a_stop_key_that_results_lack_is_named_once(tuner, capfd):
+    stop = {"totl": 1, "training_iteration": 3}
+    assert last(tuner(Counter, stop=stop, num_samples=2).fit(), "total") == [3, 3]
+    output = "".join(capfd.readouterr())
+    assert output.count("the stop criterion") == 1
+    assert '"totl"' in output and 'it reported "total"' in output
+
+
+def test_a_tuned_metric_that_is_text_is_called_text(tuner):
+    with pytest.raises(ValueError, match='the text "0.3", which is not a number'):
+        tuner(score, {"x": "0.3"}, metric="score", mode="max").fit()

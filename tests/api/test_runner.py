@@ -181,3 +181,30 @@ print(runner.get_trials()[0].last_result["worker"], flush=True)
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     with pytest.raises(ProcessLookupError):
         os.kill(int(output.split()[0]), 0)
+
+
+def test_a_trial_can_be_added_just_before_the_last_step(tuner):
+    with tuner(score, {"x": 1}).start() as runner:
+        step_until(runner, runner._run.engine.is_ending)
+        runner.add_trial({"x": 2})
+        step_until(runner, runner.is_finished)
+    assert last(runner.get_results(), "score") == [1, 2]
+
+
+def test_a_trial_can_be_stopped_while_the_experiment_is_ending(tuner):
+    class StopsAll(tune.Stopper):
+        has_result = False
+
+        def __call__(self, trial_id, result):
+            self.has_result = True
+            return False
+
+        def stop_all(self):
+            return self.has_result
+
+    stopper = StopsAll()
+    with tuner(Counter, stop=stopper).start() as runner:
+        step_until(runner, stopper.stop_all)
+        runner.stop_trial(runner.get_trials()[0])
+        step_until(runner, runner.is_finished)
+    assert runner.get_results().num_terminated == 1

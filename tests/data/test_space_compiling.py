@@ -228,3 +228,11 @@ def test_sample_from_repeats_under_a_seed_and_leaves_global_generators_alone(fit
     assert (random.getstate(), repr(np.random.get_state(legacy=False))) == before
     assert first == again
     assert len({value for config in first + other for value in config.values()}) == 24
+
+
+@pytest.mark.full
+def test_a_distribution_of_rays_is_refused_with_its_key(fit):
+    from ray.tune import uniform
+
+    with pytest.raises(TypeError, match='"model/rate".*Ray Tune.*from tunery import'):
+        fit(nothing, {"model": {"rate": tune.choice([uniform(0, 1)])}})

@@ -198,3 +198,18 @@ def test_outside_a_trial_the_calls_warn_and_do_nothing():
         assert tune.get_checkpoint() is None
         assert tune.get_context().get_trial_id() is None
     assert [warning.filename for warning in warnings] == [__file__] * 3
+
+
+def test_an_error_that_a_stop_brings_about_is_no_failure(fit, capfd):
+    def trainable(config):
+        try:
+            for step in range(5):
+                tune.report({"step": step})
+        except BaseException as error:
+            raise RuntimeError("the callback failed") from error
+
+    (result,) = fit(trainable, stop={"step": 1})
+    assert history(result, "step") == [0, 1] and result.error is None
+    assert "did not end cleanly" in "".join(capfd.readouterr())
+    assert "the callback failed" in Path(result.path, "output.log").read_text()
+    assert not list(Path(result.path).glob("error.*"))

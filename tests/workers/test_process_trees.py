@@ -113,6 +113,46 @@ def test_sigterm_to_the_whole_job_fails_no_trial(start_script, tmp_path):
     assert working_in(tmp_path) == []
 
 
+HANDLES_SIGTERM = """
+def polite(config):
+    import signal
+    asked = []
+    signal.signal(signal.SIGTERM, lambda *_: asked.append(True))
+    (HERE / "worker.new").write_text(str(os.getpid()))
+    (HERE / "worker.new").rename(HERE / "worker")
+    while not asked:
+        time.sleep(0.01)
+    (HERE / "left").touch()
+    {leaving}
+
+fit(polite)
+"""
+
+
+@pytest.mark.parametrize("leaving", ["return", "raise SystemExit", "raise OSError"])
+def test_a_trial_that_leaves_on_the_jobs_sigterm_is_only_interrupted(
+    start_script, tmp_path, leaving
+):
+    driver = start_script(HANDLES_SIGTERM.format(leaving=leaving))
+    wait_until((tmp_path / "worker").exists)
+    os.kill(int((tmp_path / "worker").read_text()), signal.SIGTERM)
+    wait_until((tmp_path / "left").exists)
+    driver.terminate()
+    driver.communicate(timeout=120)
+    (experiment,) = (tmp_path / "runs").iterdir()
+    (trial,) = tune.ExperimentAnalysis(str(experiment)).trials
+    assert (trial.num_failures, trial.is_finished()) == (0, False)
+
+
+@pytest.mark.full
+def test_a_trial_that_exits_on_a_sigterm_of_its_own_has_not_completed(fit):
+    def trainable(config):
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        signal.raise_signal(signal.SIGTERM)
+
+    assert "handler of SIGTERM" in str(fit(trainable)[0].error)
+
+
 def test_a_killed_fork_server_is_replaced(fit):
     def trainable(config):
         keeper = os.getppid()

@@ -159,6 +159,23 @@ class ObjectTable:
         except Exception:
             return False
 
+    def changes_from(self, earlier: ObjectTable) -> list[str]:
+        """The labels under which `earlier` has another object that configs may hold."""
+        from tunery._objects.likeness import are_alike
+
+        changed = []
+        entries = zip(self._labels, earlier._labels, strict=False)
+        for index, (label, earlier_label) in enumerate(entries):
+            # A config holds the value of a `sample_from`, and never the function.
+            if label != earlier_label or label.startswith("sample_from("):
+                continue
+            if self._pickles[index] == earlier._pickles[index]:
+                continue
+            old = earlier.get(index)
+            if not isinstance(old, Unloadable) and not are_alike(old, self.get(index)):
+                changed.append(label)
+        return changed
+
     def add_template(self, slot: Slot, container: Any) -> None:
         """Note the type of a container whose contents Rust sees."""
         blank = [None] * len(container) if isinstance(container, tuple) else {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from dataclasses import dataclass, field, fields
+from types import FunctionType
 from typing import Any
 
 from tunery import _native, _storage
@@ -62,6 +63,19 @@ class Definition:
             except Exception as error:
                 problems[name] = f"{type(error).__name__}: {error}"
         return pickle.dumps((_FORMAT, stored, problems)), problems
+
+    def has_new_stop_function(self, location: str) -> bool:
+        """Whether `stop` is a plain function, and another than the stored one."""
+        from tunery._objects.likeness import are_alike
+
+        stop = self.run_config.stop
+        if not isinstance(stop, FunctionType):
+            return False
+        try:
+            return not are_alike(loads(_read(location)[0]["stop"]), stop)
+        except Exception:
+            # With nothing to compare it to, finished trials stay finished.
+            return False
 
     @classmethod
     def read(cls, location: str, trainable: Any, given: dict[str, Any]) -> Definition:

@@ -40,8 +40,10 @@ class Run:
             backend.settings.shows_trial_output and not tune.debug,
             run.progress_reporter is None and not tune.debug,
         )
+        # A resume is refused another seed, so it gets only one that the user stated.
+        seed = plan.spec["seed"] if resumption is None else plan.facts["seed"]
         self.engine = _native.Runner(
-            plan.spec,
+            plan.spec | {"seed": seed},
             plan.location,
             launcher,
             dispatcher,

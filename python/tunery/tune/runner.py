@@ -60,6 +60,13 @@ class Runner:
                 option,
                 f"{option} cannot be pickled ({problem}), so Tuner.restore will need it again",
             )
+        if resumption is not None and (changed := plan.changed_objects()):
+            dispatcher.calls.warn_once(
+                "changed objects",
+                "these objects in param_space differ from the stored ones: "
+                f"{', '.join(changed)}. Trials get the new ones from now on, and the configs of "
+                "earlier trials show them too; each trial's params.pkl holds what it ran with",
+            )
         earlier_runs = 0
         if resumption is not None and dispatcher.follows_trials:
             earlier_runs = _native.count_runs(plan.location)
@@ -111,6 +118,7 @@ class Runner:
         added = dict(config)
 
         def add() -> Trial | None:
+            self._take_last_step()
             if self._run.ending == "finished":
                 self._resume()
             elif self.is_finished():
@@ -165,10 +173,8 @@ class Runner:
 
         def steer() -> None:
             # A trial may end between the look at it and the request.
-            if (
-                not self.is_finished()
-                and not self._dispatcher.trial(number).is_finished()
-            ):
+            is_over = self.is_finished() or self._run.engine.is_ending()
+            if not is_over and not self._dispatcher.trial(number).is_finished():
                 request(number)
 
         self._request(steer)
@@ -181,6 +187,11 @@ class Runner:
             return request()
         finally:
             self._busy.release()
+
+    def _take_last_step(self) -> None:
+        """A run that is over but for closing its files takes no more requests."""
+        if not self.is_finished() and self._run.engine.is_ending():
+            self._run.step()
 
     def _resume(self) -> None:
         """Starts another run with the same objects, which have heard all there is."""

@@ -273,7 +273,9 @@ def _fit(
     elif resumption is not None:
         location = location_of(definition.run_config, "")
         if _native.experiment_exists(location):
-            tuner._location, tuner._resumption = location, resumption
+            is_new = definition.has_new_stop_function(location)
+            tuner._location = location
+            tuner._resumption = replace(resumption, stop_changed=is_new)
     return tuner.fit()._experiment_analysis, tuner._was_signalled
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 import types
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -76,6 +77,11 @@ def is_grid(value: Any) -> bool:
     return isinstance(value, dict) and len(value) == 1 and "grid_search" in value
 
 
+def _is_rays_distribution(value: Any) -> bool:
+    theirs = sys.modules.get("ray.tune.search.sample")
+    return theirs is not None and isinstance(value, getattr(theirs, "Domain", ()))
+
+
 def _contents(container: Any) -> Iterable[Any]:
     return container.values() if isinstance(container, dict) else container
 
@@ -89,7 +95,7 @@ def _varies(value: Any, *, through_objects: bool = False) -> bool:
         if type(item) in _SCALARS or type(item) is str or id(item) in seen:
             continue
         seen.add(id(item))
-        if isinstance(item, Domain) or is_grid(item):
+        if isinstance(item, Domain) or is_grid(item) or _is_rays_distribution(item):
             return True
         if isinstance(item, _CONTAINERS):
             waiting.extend(_contents(item))
@@ -113,6 +119,11 @@ class _Compiler:
             return Space.constant(value)
         if id(value) in enclosing:
             raise ValueError(f"{_name(path)} contains itself; remove the cycle")
+        if _is_rays_distribution(value):
+            raise TypeError(
+                f"{_name(path)} is one of Ray Tune's distributions; make it with Tunery's "
+                "function of the same name, after `from tunery import tune`"
+            )
         is_options = is_grid(value) or isinstance(value, Categorical)
         if is_computed(value):
             return self._computed(value, path)
