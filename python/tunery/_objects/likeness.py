@@ -55,7 +55,8 @@ class _Describer(pickle.Pickler):
             defaults = value.__defaults__, value.__kwdefaults__
             return value.__code__, defaults, _enclosed(value)
         # A tensor's pickle holds the address of its memory.
-        if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+        tensor: Any = getattr(sys.modules.get("torch"), "Tensor", ())
+        if isinstance(value, tensor):
             return (value.detach().cpu().double().numpy(),)
         return None
 
