@@ -111,6 +111,11 @@ def test_export_takes_its_format_from_the_files_name(finished):
     assert [json.loads(line)["training_iteration"] for line in lines] == [1, 2] * 3
 
 
+def test_a_dash_is_standard_output(finished):
+    printed = finished("export", "test", "--output=-").stdout
+    assert printed == finished("export", "test").stdout
+
+
 def test_a_reader_that_leaves_early_is_no_error(finished):
     process = finished.start("export", "test")
     process.stdout.close()
@@ -155,6 +160,27 @@ def test_a_dry_run_shows_the_commands_that_a_seeded_run_runs(cli):
     assert [path.name for path in cli.home.iterdir()] == [sweep]
     cli.run(sweep)
     assert shown == [f"touch {trial['config']['x']}" for trial in cli.trials()]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "forgotten"),
+    [
+        ("{lr} {model/width}", ["model.depth", "optimizer"]),
+        ("{model} {optimizer.name}", ["lr"]),
+        ("{lr} {config}", []),
+        ("{trial_dir}", []),
+    ],
+)
+def test_a_parameter_that_the_command_forgets_gets_a_warning(cli, arguments, forgotten):
+    size = {"randint": [1, 9]}
+    space = {
+        "lr": {"uniform": [0, 1]},
+        "model": {"width": size, "depth": size, "fixed": 1},
+        "optimizer": {"choice": [{"name": "adam"}, {"name": "sgd"}]},
+    }
+    sweep = cli.sweep(command=f"echo {arguments}", space=space)
+    warnings = cli("run", sweep, "--dry-run").stderr.splitlines()
+    assert [line.split('"')[1] for line in warnings] == forgotten
 
 
 def test_help_has_examples_and_bash_completes_options(cli):

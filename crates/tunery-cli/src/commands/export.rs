@@ -22,6 +22,7 @@ pub fn export(arguments: &ExportArguments) -> Result<(), Error> {
         .format
         .or_else(|| ExportFormat::from_str(extension?, true).ok());
     let mut out: Box<dyn Write> = match &arguments.output {
+        Some(path) if path.as_os_str() == "-" => Box::new(stdout()),
         Some(path) => {
             let cannot = |error| Error::misuse(format!("cannot write {}: {error}", path.display()));
             Box::new(BufWriter::new(File::create(path).map_err(cannot)?))

@@ -57,6 +57,12 @@ pub fn run(arguments: RunArguments, installation: &Installation) -> Result<Exit,
         (given, _) => Location::parse(&given.unwrap_or_else(default_storage))?,
     };
     let location = storage.join(&spec.name);
+    for name in command.forgotten_parameters(&spec.space) {
+        note(format_args!(
+            "warning: {name:?} is varied, but the command has no placeholder for it, so the \
+             program gets it only in $TUNERY_CONFIG"
+        ));
+    }
     if arguments.dry_run {
         super::preview::preview(&spec, &command, &location)?;
         check_program(&command).unwrap_or_else(|problem| note(format_args!("warning: {problem}")));

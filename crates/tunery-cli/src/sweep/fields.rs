@@ -128,6 +128,24 @@ impl Node {
         flag.ok_or_else(|| self.unexpected(what, "true or false"))
     }
 
+    /// Refuses `{cpu:1}` at any depth, which YAML reads as a key without a value.
+    pub fn check_colons(&self) -> Result<(), Mistake> {
+        let check = |Entry { key, line, node }: &Entry| match key.split_once(':') {
+            Some((key, value)) if node.is_null() => Err(Mistake::at(
+                *line,
+                format!("a space must follow the colon, as in `{key}: {value}`"),
+            )),
+            // There, such a key is a placeholder: `{amp?--amp:--no-amp}`.
+            _ if matches!(keyword(key).as_str(), "command" | "env" | "environment") => Ok(()),
+            _ => node.check_colons(),
+        };
+        match &self.content {
+            Content::Scalar { .. } => Ok(()),
+            Content::List(items) => items.iter().try_for_each(Self::check_colons),
+            Content::Map(entries) => entries.iter().try_for_each(check),
+        }
+    }
+
     pub fn one_or_many(&self) -> &[Node] {
         match &self.content {
             Content::List(items) => items,
@@ -157,12 +175,7 @@ impl<'a> Fields<'a> {
                 .iter()
                 .find(|it| it.split('|').any(|spelling| spelling == typed));
             let Some(found) = found.map(name) else {
-                let problem = match key.split_once(':') {
-                    Some((key, value)) => {
-                        format!("a space must follow the colon, as in `{key}: {value}`")
-                    }
-                    None => unknown("key", key, &known.iter().map(name).collect::<Vec<_>>()),
-                };
+                let problem = unknown("key", key, &known.iter().map(name).collect::<Vec<_>>());
                 return Err(Mistake::at(*line, format!("in {what}, {problem}")));
             };
             if fields.iter().any(|(earlier, _)| *earlier == found) {

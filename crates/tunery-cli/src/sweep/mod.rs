@@ -122,6 +122,7 @@ impl Sweep {
 
     fn parse(text: &str, format: Format, directory: &Path) -> Result<Self, Mistake> {
         let root = document::parse(text, format)?;
+        root.check_colons()?;
         let fields = Fields::new(&root, "the sweep", &KEYS)?;
         let mut spec = ExperimentSpec {
             // A worker is only a slot: each trial's program is a fresh process all the same.

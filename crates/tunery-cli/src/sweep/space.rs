@@ -90,9 +90,6 @@ fn read_map(entries: &[Entry]) -> Result<Space, Mistake> {
     let read = |Entry { key, line, node }: &Entry| {
         let problem = match &node.content {
             Content::Scalar { text, .. } if !(node.is_null() && text.is_empty()) => None,
-            Content::Scalar { .. } if key.contains(':') => {
-                Some(format!("a space must follow the colon in {key:?}"))
-            }
             Content::Scalar { .. } => Some(format!(
                 "{key:?} has no value; indent its distribution under it, or write null"
             )),
@@ -117,12 +114,13 @@ fn read_all(items: &[Node], name: &str) -> Result<Vec<Space>, Mistake> {
     items.iter().map(|item| read_space(item, name)).collect()
 }
 
-/// Refuses `tune.uniform(0, 1)`, which would reach the program as text.
+/// Refuses `tune.uniform(0, 1)` and `uniform:[0, 1]`, which would reach the program as text.
 fn check_constant(node: &Node, name: &str, value: &Value) -> Result<Space, Mistake> {
     let call = value
         .as_str()
-        .and_then(|text| text.strip_suffix(')')?.split_once('('));
+        .and_then(|text| text.strip_suffix([')', ']'])?.split_once(['(', '[']));
     if let Some((function, arguments)) = call
+        && let function = function.trim_end_matches([':', '=', ' '])
         && let Some(distribution) = distribution_name(function.trim_start_matches("tune."))
     {
         let arguments = arguments.trim_matches(['[', ']']);

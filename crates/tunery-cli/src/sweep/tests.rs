@@ -168,6 +168,23 @@ fn each_mistake_is_refused_with_its_line_and_a_remedy() {
             14,
             "a space must follow the colon",
         ),
+        ("cpu: 1", "cpu:1", 13, "as in `cpu: 1`"),
+        ("search: tpe", "search: {name:tpe}", 9, "as in `name: tpe`"),
+        ("choice: [", "choice:[", 7, "a space must follow each colon"),
+        (
+            "{choice: [32, 64, 128]}",
+            "\n    choice:[32]",
+            8,
+            "{choice: [32]}",
+        ),
+        (
+            "{choice: [32, 64, 128]}",
+            "uniform [0, 1]",
+            7,
+            "{uniform: [0, 1]}",
+        ),
+        ("32, 64", "32 64", 7, "a comma is missing"),
+        ("python", "|\n  make\n  python", 3, "several commands"),
         ("digits", "../digits", 1, "a plain name"),
         (
             "search: tpe",
@@ -199,6 +216,17 @@ fn each_mistake_is_refused_with_its_line_and_a_remedy() {
             .line,
         Some(6)
     );
+}
+
+#[test]
+fn what_only_looks_like_a_mistake_is_read() {
+    for text in [
+        "command: a {x}\nspace: {x: {choice: ['64 32', 64 wide]}}",
+        "command: a {x}\nspace:\n  x:\n    choice:\n      - 64 32",
+        "command: [a, {x?--x:--no-x}]\nspace: {x: true}",
+    ] {
+        read(text).expect(text);
+    }
 }
 
 #[test]

@@ -38,6 +38,28 @@ impl CommandSpec {
             Part::Placeholder { .. } => Ok(()),
         })
     }
+
+    /// The parameters that are varied but have no placeholder, although others have one.
+    pub fn forgotten_parameters(&self, space: &Space) -> Vec<String> {
+        let templates = || (self.arguments.iter()).chain(self.environment.iter().map(|it| &it.1));
+        let passes_all = |it: &Template| {
+            it.source().contains("{config}") || it.source().contains("TUNERY_CONFIG")
+        };
+        let used: Vec<_> = (templates().flat_map(Template::placeholders))
+            .filter(|(name, _)| !outcomes(space, name).is_empty())
+            .map(|(name, _)| name.replace('/', "."))
+            .collect();
+        if used.is_empty() || templates().any(passes_all) {
+            return Vec::new();
+        }
+        let mut varied = varied_paths(space);
+        varied.retain(|path| {
+            let path = path.replace('/', ".");
+            let overlaps = |it: &String| below(it, &path).or(below(&path, it)).is_some();
+            !used.iter().any(overlaps)
+        });
+        varied
+    }
 }
 
 fn check_outcome(name: &str, form: &Form, outcome: &Space, is_script: bool) -> Result<(), String> {
@@ -108,6 +130,27 @@ pub fn outcomes<'a>(space: &'a Space, path: &str) -> Vec<&'a Space> {
             .flatten()
             .collect(),
         _ => Vec::new(),
+    }
+}
+
+/// Where the space has a distribution or a choice. An empty path is the space itself.
+fn varied_paths(space: &Space) -> Vec<String> {
+    let inside = |key: String, inner| {
+        let join = move |rest: String| match rest.is_empty() {
+            true => key.clone(),
+            false => format!("{key}.{rest}"),
+        };
+        varied_paths(inner).into_iter().map(join)
+    };
+    match space {
+        Space::Constant(_) => Vec::new(),
+        Space::Map(entries) => (entries.iter())
+            .flat_map(|(key, inner)| inside(key.to_string(), inner))
+            .collect(),
+        Space::List(items) | Space::Tuple(items) => (items.iter().enumerate())
+            .flat_map(|(index, inner)| inside(index.to_string(), inner))
+            .collect(),
+        _ => vec![String::new()],
     }
 }
 

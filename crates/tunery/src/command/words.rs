@@ -55,12 +55,25 @@ pub fn split_words(command: &str, home: Option<&str>) -> Result<Vec<String>, Str
                      it, or use sh -c '...' for a pipe or a redirection"
                 ));
             }
+            '\n' if (word.is_some() || !words.is_empty()) && starts_command(characters.clone()) => {
+                return Err(
+                    "no shell runs the command, so its next line would be more arguments; put \
+                     several commands in a script, or indent a line that carries the command on"
+                        .into(),
+                );
+            }
             _ if character.is_whitespace() => words.extend(word.take()),
             _ => word.get_or_insert_default().push(character),
         }
     }
     words.extend(word);
     Ok(words)
+}
+
+/// Whether a line opens with a program's name, rather than an option, `key=value` or an indent.
+fn starts_command(line: impl Iterator<Item = char>) -> bool {
+    let word: String = line.take_while(|it| !it.is_whitespace()).collect();
+    word.starts_with(|it: char| it.is_alphabetic() || "./~".contains(it)) && !word.contains('=')
 }
 
 /// Whether a shell would take the text as it stands, in quotes or out of them.
@@ -96,6 +109,15 @@ mod tests {
     #[test]
     fn it_refuses_what_only_a_shell_could_do() {
         for command in ["a | b", "a >log", "a && b", "a $HOME", "a 'b", "a –lr 1"] {
+            assert!(split_words(command, None).is_err(), "{command}");
+        }
+    }
+
+    #[test]
+    fn a_new_line_carries_a_command_on_but_starts_no_other() {
+        let words = split_words("# why\na\n--b\n c\nd=1 \\\ne\n{f}\n", None);
+        assert_eq!(words.unwrap(), ["a", "--b", "c", "d=1", "e", "{f}"]);
+        for command in ["mkdir out\npython a.py", "make # first\n\n./train"] {
             assert!(split_words(command, None).is_err(), "{command}");
         }
     }

@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput};
+use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, StructureStyle};
 use tunery_search::Value;
 
-use super::{Content, DEEPEST, Entry, MOST_NODES, Mistake, Node, plain_value, too_deep};
+use super::{
+    Content, DEEPEST, Entry, MOST_NODES, Mistake, Node, plain_value, too_deep, typed_number,
+};
 
 const MERGE_KEY: &str = "<<";
 
@@ -88,6 +90,8 @@ impl<'a> Reader<'a> {
             "; indent with plain spaces"
         } else if typed.contains("tunery:") || typed.trim_start().starts_with("command") {
             "; a command that holds `: `, brackets or quotes is safest on a line of its own, after `command: >`"
+        } else if typed.contains(":[") || typed.contains(":{") {
+            "; a space must follow each colon"
         } else if typed.contains('\\') {
             "; put text with backslashes in single quotes (in JSON, double the backslashes)"
         } else {
@@ -99,7 +103,7 @@ impl<'a> Reader<'a> {
         )
     }
 
-    /// The next item of the list or mapping that is open, or `None` at its end.
+    /// The next key or value of the mapping that is open, or `None` at its end.
     fn item(&mut self, depth: usize) -> Result<Option<Node>, Mistake> {
         match self.next()? {
             Some((event, line)) if event.is_node() => self.node(event, line, depth).map(Some),
@@ -153,10 +157,7 @@ impl<'a> Reader<'a> {
                 Content::Scalar { value, text }
             }
             _ if depth >= DEEPEST => return Err(too_deep(line)),
-            Event::SequenceStart { .. } => {
-                let items = std::iter::from_fn(|| self.item(depth + 1).transpose());
-                Content::List(items.collect::<Result<_, _>>()?)
-            }
+            Event::SequenceStart { style, .. } => Content::List(self.items(style, depth + 1)?),
             _ => Content::Map(self.entries(depth + 1)?),
         };
         let node = Node { line, content };
@@ -164,6 +165,28 @@ impl<'a> Reader<'a> {
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
+    }
+
+    fn items(&mut self, style: &StructureStyle, depth: usize) -> Result<Vec<Node>, Mistake> {
+        let mut items = Vec::new();
+        while let Some((event, line)) = self.next()?.filter(|(event, _)| event.is_node()) {
+            if let Event::Scalar {
+                value: text,
+                style: ScalarStyle::Plain { .. },
+                ..
+            } = &event
+                && *style == StructureStyle::Flow
+                && text.contains(' ')
+                && text.split_whitespace().all(|it| typed_number(it).is_some())
+            {
+                let problem = format!(
+                    "a comma is missing in `{text}` (if that is one text, put it in quotes)"
+                );
+                return Err(Mistake::at(line, problem));
+            }
+            items.push(self.node(event, line, depth)?);
+        }
+        Ok(items)
     }
 
     fn entries(&mut self, depth: usize) -> Result<Vec<Entry>, Mistake> {
