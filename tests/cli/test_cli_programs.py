@@ -105,7 +105,8 @@ def test_a_child_that_holds_the_output_open_holds_nothing_up(cli):
     [
         ("echo the cause >&2; exit 7", {}, "exited with code 7"),
         ("echo the cause; kill -SEGV $$", {}, "SIGSEGV"),
-        ("echo the cause; kill 0", {}, "SIGTERM"),
+        ("echo the cause; kill 0", {}, "the program was killed by SIGTERM"),
+        ("echo the cause; exit 130", {}, "the program exited with code 130"),
         ("sleep 600", {"trial_timeout_s": 0.5}, "trial_timeout_s"),
     ],
 )

@@ -19,7 +19,7 @@ use tunery_core::record::Failure;
 use super::client::{Answer, CLIENT_VARIABLE, Client, Reply};
 use super::handover::{Handover, scratch_directory};
 use super::output::{Finding, OutputParser, Report, without_escapes};
-use super::signals::{ENDING, Signals, die_of};
+use super::signals::{ENDING, Signals};
 use super::spec::{CommandSpec, TrialFacts};
 use super::terminal::Terminal;
 use crate::supervision::{GRACE, describe_status, end_tree, output_tail, reap};
@@ -27,6 +27,8 @@ use crate::worker::{Link, Next, Session, open_output, restore_directory, trial_d
 
 /// How long a script has to exit by itself, once `tune.report` has told it to.
 const CLEANUP: Duration = Duration::from_secs(30);
+/// A signal to a whole job reaches all of its processes within this time.
+const SIGNAL_SPREAD: Duration = Duration::from_secs(2);
 /// A worker passes on so many warnings, and none that differ only in their digits.
 const MOST_WARNINGS: usize = 20;
 /// Colours are of no use in a log, and Python would hold output back in a pipeline.
@@ -66,12 +68,12 @@ pub(super) fn run<L: Link>(
     let summary = match (attempt.fault.take(), status) {
         (Some(fault), _) => fault,
         (None, Some(status)) if !status.success() && !attempt.session.is_ending() => {
-            // Only the driver knows whether the whole job was signalled, which is no failure.
             // A shell tells of its child's signal in its exit code.
             let signal = status.signal().or(status.code().map(|code| code - 128));
-            if let Some(signal) = signal.filter(|signal| ENDING.contains(signal)) {
-                drop(attempt);
-                die_of(signal);
+            if signal.is_some_and(|signal| ENDING.contains(&signal)) {
+                // If the whole job was signalled, this worker or the driver hears of it meanwhile,
+                // and then it is no failure.
+                signals.await_ending(SIGNAL_SPREAD);
             }
             describe_status("the program", status)
         }

@@ -5,7 +5,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
 
@@ -51,6 +53,19 @@ impl Signals {
         Some(self.ending.load(Ordering::SeqCst) as i32).filter(|signal| *signal != 0)
     }
 
+    /// Returns once an ending signal has come, or after `limit`.
+    pub fn await_ending(&self, limit: Duration) {
+        let deadline = Instant::now() + limit;
+        while self.ending().is_none()
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+            && let Ok(left) = Timespec::try_from(left)
+        {
+            // An interrupted wait is a wake-up like any other.
+            let _ = poll(&mut [PollFd::new(self, PollFlags::IN)], Some(&left));
+            self.clear();
+        }
+    }
+
     pub fn clear(&self) {
         // Nothing to read is as good as having read it.
         let _ = (&self.wakeups).read(&mut [0; 256]);
@@ -58,7 +73,7 @@ impl Signals {
 }
 
 /// Ends this process as the signal would have.
-pub(super) fn die_of(signal: i32) -> ! {
+fn die_of(signal: i32) -> ! {
     let _ = low_level::emulate_default_handler(signal);
     low_level::exit(128 + signal)
 }
