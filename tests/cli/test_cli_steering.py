@@ -126,6 +126,18 @@ def test_trials_are_added_followed_and_stopped_while_it_runs(cli):
         assert "not running" in cli(*command, code=2).stderr
 
 
+def test_a_follower_notices_that_a_newer_run_took_the_name(cli):
+    driver = start_waiting(cli)
+    follower = cli.start("logs", "test", "1", "--follow")
+    follower.stdout.readline()
+    follower.send_signal(signal.SIGSTOP)
+    cli.write("go", "")
+    driver.communicate(timeout=PATIENCE)
+    cli.run(cli.sweep(command="true"))
+    follower.send_signal(signal.SIGCONT)
+    assert "a newer run has taken the name" in follower.communicate(timeout=PATIENCE)[0]
+
+
 def test_the_commands_serve_an_experiment_started_from_python(cli):
     script = cli.write(
         "search.py",

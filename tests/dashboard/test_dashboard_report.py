@@ -2,6 +2,7 @@ import json
 import subprocess
 from html.parser import HTMLParser
 
+import pytest
 from dashboard_rig import MARKUP, TUNERY
 
 from tunery import tune
@@ -73,3 +74,17 @@ def test_a_notebook_shows_a_summary_and_curves_without_scripts(storage):
     awkward = Document(results_of(storage / "<b>a&b #1 100%")._repr_html_())
     assert awkward.count("img") == 0
     assert MARKUP in awkward.texts
+
+
+def test_results_never_show_a_newer_run_that_took_their_name(tmp_path):
+    def fit():
+        run_config = tune.RunConfig(name="same", storage_path=tmp_path, verbose=0)
+        return tune.Tuner(lambda _: {"x": 1}, run_config=run_config).fit()
+
+    older = [fit(), results_of(tmp_path / "same")]
+    newer = fit()
+    assert newer[0].metrics["trial_id"] in newer.to_html()
+    for results in older:
+        assert results._repr_html_() is None
+        with pytest.raises(ValueError, match="a newer run has taken the name"):
+            results.to_html()

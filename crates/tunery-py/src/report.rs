@@ -5,7 +5,8 @@ use pyo3::prelude::*;
 use tunery_cli::dashboard;
 use tunery_search::Mode;
 
-use crate::storage::{self, store_error};
+use crate::results::ExperimentView;
+use crate::storage::store_error;
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(report_html, module)?)?;
@@ -14,22 +15,22 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 
 /// The dashboard's views as one self-contained document.
 #[pyfunction]
-fn report_html(py: Python<'_>, location: &str) -> PyResult<String> {
-    let location = storage::location(location)?;
-    py.detach(|| dashboard::report_html(&location))
+fn report_html(py: Python<'_>, view: &ExperimentView) -> PyResult<String> {
+    let (location, created) = view.identity();
+    py.detach(|| dashboard::report_html(location, Some(created)))
         .map_err(store_error)
 }
 
 /// A small static fragment with a summary, the best trials and their curves.
 #[pyfunction]
-#[pyo3(signature = (location, metric=None, mode=None))]
+#[pyo3(signature = (view, metric=None, mode=None))]
 fn notebook_html(
     py: Python<'_>,
-    location: &str,
+    view: &ExperimentView,
     metric: Option<&str>,
     mode: Option<&str>,
 ) -> PyResult<String> {
-    let location = storage::location(location)?;
+    let (location, created) = view.identity();
     let mode = match mode {
         None => None,
         Some("min") => Some(Mode::Min),
@@ -39,6 +40,6 @@ fn notebook_html(
             return Err(PyValueError::new_err(problem));
         }
     };
-    py.detach(|| dashboard::notebook_html(&location, metric, mode))
+    py.detach(|| dashboard::notebook_html(location, created, metric, mode))
         .map_err(store_error)
 }

@@ -61,6 +61,16 @@ pub(crate) fn has_journal(place: &Place) -> Result<bool> {
     Ok(has_records || !segment::numbers(place, first + 1)?.is_empty())
 }
 
+fn confirm_same(location: &Location, stored: &ExperimentState, created: Time) -> Result<()> {
+    if stored.created == created {
+        return Ok(());
+    }
+    Err(StoreError::Invalid(format!(
+        "a newer run has taken the name {location}; open the directory that this experiment was \
+         moved to"
+    )))
+}
+
 impl Experiment {
     pub fn exists(location: &Location) -> Result<bool, StoreError> {
         has_journal(&Place::open(location)?)
@@ -150,6 +160,11 @@ impl Experiment {
         Ok(true)
     }
 
+    /// Fails unless what was read is the experiment that began at `created`.
+    pub fn confirm_same(&self, created: Time) -> Result<(), StoreError> {
+        confirm_same(&self.location, &self.state, created)
+    }
+
     pub fn location(&self) -> &Location {
         &self.location
     }
@@ -191,13 +206,7 @@ impl Experiment {
         }
         let last_run = Some(self.state.runs);
         let (cursor, stored) = replay(&self.location, segments, last_run, &mut |_, _, _| {})?;
-        if stored.created != self.state.created {
-            return Err(StoreError::Invalid(format!(
-                "a newer run has taken the name {}; open the directory that this experiment was \
-                 moved to",
-                self.location
-            )));
-        }
+        confirm_same(&self.location, &stored, self.state.created)?;
         Ok(self.histories.get_or_init(|| cursor.histories))
     }
 

@@ -133,7 +133,7 @@ class ResultGrid:
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """A report as one page that needs no server or network. It is written to `path` too."""
-        page = _native.report_html(self._table.path)
+        page = _native.report_html(self._table.view)
         if path is not None:
             Path(path).write_text(page, encoding="utf-8")
         return page
@@ -143,9 +143,9 @@ class ResultGrid:
         metric = next(iter(as_list(analysis.default_metric)), None)
         mode = next(iter(as_list(analysis.default_mode)), None)
         try:
-            return _native.notebook_html(self._table.path, metric, mode)
-        except OSError:
-            # The directory is gone; the notebook falls back to the text.
+            return _native.notebook_html(self._table.view, metric, mode)
+        except (OSError, ValueError):
+            # The directory is gone or holds a newer run; the notebook falls back to the text.
             return None
 
     def __repr__(self) -> str:

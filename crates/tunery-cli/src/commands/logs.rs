@@ -37,7 +37,7 @@ pub fn logs(arguments: &LogsArguments) -> Result<(), Error> {
             break;
         }
         super::pause(&experiment);
-        experiment.refresh(&mut |_, _, _| {})?;
+        super::read_on(&mut experiment, |_, _| {})?;
     }
     let state = experiment.state();
     if let Some(failure) = state.trial(id).failure() {

@@ -11,7 +11,19 @@ mod trial;
 
 use std::time::Duration;
 
-use tunery_store::Experiment;
+use tunery_core::record::Record;
+use tunery_core::state::ExperimentState;
+use tunery_store::{Experiment, StoreError};
+
+/// Reads what is new, and fails if a newer run has taken the experiment's name meanwhile.
+fn read_on(
+    experiment: &mut Experiment,
+    mut visit: impl FnMut(&ExperimentState, &Record),
+) -> Result<(), StoreError> {
+    let created = experiment.state().created;
+    experiment.refresh(&mut |state, _, record| visit(state, record))?;
+    experiment.confirm_same(created)
+}
 
 /// Waits before another look at a live experiment. A bucket charges for each look.
 fn pause(experiment: &Experiment) {

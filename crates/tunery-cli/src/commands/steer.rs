@@ -34,7 +34,7 @@ pub fn add(arguments: &AddArguments) -> Result<(), Error> {
     experiment.leave_request(&Request::AddTrial { config })?;
     let id = wait(&mut experiment, |experiment| {
         let mut added = None;
-        experiment.refresh(&mut |state, _, record| {
+        super::read_on(experiment, |state, record| {
             if let Record::TrialAdded(new) = record
                 && new.origin == Origin::User
                 && wanted.contains(&new.config)
@@ -111,7 +111,7 @@ pub fn stop(arguments: &StopArguments) -> Result<(), Error> {
     }
     experiment.leave_request(&Request::StopTrial { trial })?;
     wait(&mut experiment, |experiment| {
-        experiment.refresh(&mut |_, _, _| {})?;
+        super::read_on(experiment, |_, _| {})?;
         Ok(experiment.state().trial(trial).is_ended().then_some(()))
     })?;
     note(format_args!("{label} has stopped"));

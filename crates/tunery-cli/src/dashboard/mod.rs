@@ -48,7 +48,7 @@ pub(crate) fn serve(args: DashboardArgs) -> Result<(), Error> {
 /// Writes a report and prints its path.
 pub(crate) fn report(args: ReportArgs) -> Result<(), Error> {
     let location = locate::location(&args.experiment)?;
-    let html = report_html(&location)?;
+    let html = report_html(&location, None)?;
     let named = || format!("{}.html", location.name()).into();
     let path = args.output.unwrap_or_else(named);
     if path.as_os_str() == "-" {

@@ -5,6 +5,7 @@
 
 use tunery::progress::text::{counted, duration, short_number, short_value};
 use tunery_core::analysis;
+use tunery_core::ids::Time;
 use tunery_core::state::{ExperimentState, Trial};
 use tunery_search::{Mode, Objective};
 use tunery_store::{Location, StoreError};
@@ -19,13 +20,16 @@ const PARAMETERS: usize = 8;
 const ACROSS: [f64; 2] = [64.0, 610.0];
 const UP: [f64; 2] = [196.0, 10.0];
 
-/// An HTML fragment. Without a `metric` or a `mode`, it goes by the experiment's.
+/// An HTML fragment on the experiment that began at `created`.
+///
+/// Without a `metric` or a `mode`, it goes by the experiment's.
 pub fn notebook_html(
     location: &Location,
+    created: Time,
     metric: Option<&str>,
     mode: Option<Mode>,
 ) -> Result<String, StoreError> {
-    let watched = Watched::open(location)?;
+    let watched = Watched::reopen(location, created)?;
     let state = watched.state();
     let summary = watched.summary(watched.objective(metric, mode));
     let trials = state.listed_trials().count();

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use tunery_core::analysis;
+use tunery_core::ids::Time;
 use tunery_core::state::Trial;
 use tunery_search::{Mode, Objective};
 use tunery_store::{Location, StoreError};
@@ -41,8 +42,13 @@ struct Metric<'a> {
 }
 
 /// The dashboard's views of an experiment as one HTML document that needs no server.
-pub fn report_html(location: &Location) -> Result<String, StoreError> {
-    let watched = Watched::open(location)?;
+///
+/// With `created`, it must be the experiment that began then.
+pub fn report_html(location: &Location, created: Option<Time>) -> Result<String, StoreError> {
+    let watched = match created {
+        Some(created) => Watched::reopen(location, created)?,
+        None => Watched::open(location)?,
+    };
     let state = watched.state();
     let summary = watched.summary(watched.objective(None, None));
     let notable = notable_trials(&watched, summary.objective.as_ref());

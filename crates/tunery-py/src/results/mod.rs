@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use pyo3::exceptions::{PyIndexError, PyRuntimeError};
 use pyo3::prelude::*;
 use tunery_core::analysis::Summary;
-use tunery_core::ids::{AttemptId, TrialId};
+use tunery_core::ids::{AttemptId, Time, TrialId};
 use tunery_core::record::Record;
 use tunery_core::result::{TIME_TOTAL_S, TRAINING_ITERATION, TrialResult};
 use tunery_core::state::{ExperimentState, Trial};
@@ -124,6 +124,11 @@ impl ExperimentView {
             }
             _ => {}
         }
+    }
+
+    /// Where it is and when it began, which tells it from a newer run under its name.
+    pub fn identity(&self) -> (&Location, Time) {
+        (&self.location, self.source().state().created)
     }
 
     fn source(&self) -> MutexGuard<'_, Source> {

@@ -12,7 +12,7 @@ mod trials;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use tunery_core::ids::TrialId;
+use tunery_core::ids::{Time, TrialId};
 use tunery_core::record::{AttemptStarted, Origin, Record};
 use tunery_core::state::{ExperimentState, Trial};
 use tunery_store::{Experiment, Location, StoreError};
@@ -58,6 +58,13 @@ struct TrialNotes {
 impl Watched {
     pub fn open(location: &Location) -> Result<Self, StoreError> {
         Self::open_with_previews(location, Duration::MAX, drop)
+    }
+
+    /// Opens the experiment that began at `created`, and no newer one under its name.
+    pub fn reopen(location: &Location, created: Time) -> Result<Self, StoreError> {
+        let watched = Self::open(location)?;
+        watched.experiment.confirm_same(created)?;
+        Ok(watched)
     }
 
     /// While a long journal is being read, gives `show` copies of what has been read so far: one
