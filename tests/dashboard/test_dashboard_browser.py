@@ -177,6 +177,84 @@ def test_a_selection_in_one_view_shows_in_the_others(page, expect, dashboard):
     expect(rows(page)).to_have_count(6)
 
 
+class Chart:
+    """Points are shares of its width and height, from the top left."""
+
+    def __init__(self, page, name):
+        self.page = page
+        self.surface = page.get_by_role("region", name=name).locator(".u-over")
+        self.layer = self.surface.locator("canvas.layer").first
+        until(lambda: self.layer.evaluate(PAINTED))
+
+    def picture(self):
+        self.page.evaluate("new Promise(requestAnimationFrame)")
+        return self.layer.evaluate("canvas => canvas.toDataURL()")
+
+    def at(self, x, y):
+        box = self.surface.bounding_box()
+        return box["x"] + x * box["width"], box["y"] + y * box["height"]
+
+    def drag(self, start, end):
+        self.page.mouse.move(*self.at(*start))
+        self.page.mouse.down()
+        self.page.mouse.move(*self.at(*end), steps=3)
+        self.page.mouse.up()
+
+
+def test_a_zoom_of_the_curves_lasts_until_the_metric_changes(page, expect, dashboard):
+    page.goto(f"{dashboard.url}#pruned")
+    chart = Chart(page, "Learning curves")
+
+    def choose(metric):
+        page.get_by_label("Metric", exact=True).select_option(metric)
+        expect(page.get_by_text(f"{metric} by iteration")).to_be_visible()
+        return chart.picture()
+
+    accuracy, loss = choose("val/accuracy"), choose("loss")
+    button(page, "Zoom").click()
+    chart.drag((0.02, 0.05), (0.3, 0.5))
+    zoomed = chart.picture()
+    assert zoomed != loss
+    expect(rows(page)).to_have_count(6)
+    button(page, "Zoom").click()
+    assert chart.picture() == zoomed
+    assert choose("val/accuracy") == accuracy
+
+
+def test_a_double_click_on_a_bar_only_undoes_the_zoom(page, expect, dashboard):
+    page.clock.install()
+    page.goto(f"{dashboard.url}#pruned")
+    page.get_by_role("tab", name="Timeline").click()
+    chart = Chart(page, "Timeline")
+    whole = chart.picture()
+    chart.drag((0.3, 0.5), (0.9, 0.5))
+    until(lambda: chart.picture() != whole)
+
+    def is_on_a_bar(point):
+        page.mouse.move(*point)
+        return "pointing" in chart.surface.get_attribute("class")
+
+    points = (chart.at(x / 20, 0.5) for x in range(1, 20))
+    page.mouse.dblclick(*next(filter(is_on_a_bar, points)))
+    page.clock.run_for(1000)
+    panel = page.get_by_role("complementary", name="Trial")
+    assert not panel.is_visible()
+    until(lambda: chart.picture() == whole)
+    page.mouse.click(*next(filter(is_on_a_bar, points)))
+    expect(panel).to_be_visible()
+
+
+def test_the_ticks_of_a_zoomed_time_axis_differ(page, dashboard):
+    page.goto(dashboard.url)
+    ticks = """async (span) => {
+        const { numberScale } = await import("tunery/charts/scale.js");
+        const scale = numberScale(span, { duration: true, tight: true });
+        return scale.ticks(5).map(([, text]) => text);
+    }"""
+    assert page.evaluate(ticks, [90000, 90040]) == ["1d 1h", "1d 1h 15s", "1d 1h 30s"]
+    assert page.evaluate(ticks, [60, 60.5]) == ["1m", "1m 0.2s", "1m 0.4s"]
+
+
 def test_the_keyboard_is_enough(page, expect, dashboard):
     page.goto(f"{dashboard.url}#pruned")
     expect(rows(page)).to_have_count(6)

@@ -22,22 +22,36 @@ export const formatCount = (count) => count.toLocaleString("en-US");
 
 export const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
+
 export function formatDuration(seconds) {
   if (seconds == null) return "";
   if (seconds < 0) return `-${formatDuration(-seconds)}`;
   if (seconds > 0 && seconds < 0.1) return `${Number((seconds * 1000).toPrecision(2))}ms`;
   if (seconds < 59.5) return `${formatNumber(seconds, seconds < 1 ? 2 : 3)}s`;
-  const units = [
-    ["d", 86400],
-    ["h", 3600],
-    ["m", 60],
-    ["s", 1],
-  ];
   const whole = Math.round(seconds);
-  const largest = units.findIndex(([, length]) => whole >= length);
-  const [[major, long], [minor, short]] = units.slice(largest);
+  const largest = UNITS.findIndex(([, length]) => whole >= length);
+  const [[major, long], [minor, short]] = UNITS.slice(largest);
   const rest = Math.floor((whole % long) / short);
   return `${Math.floor(whole / long)}${major}${rest ? ` ${rest}${minor}` : ""}`;
+}
+
+/** With every unit that it has, so that the ticks of a zoomed axis differ. */
+export function formatExactDuration(seconds) {
+  if (seconds < 0) return `-${formatExactDuration(-seconds)}`;
+  if (seconds > 0 && seconds < 0.1) return `${formatNumber(seconds * 1000)}ms`;
+  let rest = Math.round(seconds * 1e6);
+  const parts = UNITS.map(([unit, length]) => {
+    const count = length === 1 ? rest / 1e6 : Math.floor(rest / (length * 1e6));
+    rest %= length * 1e6;
+    return count > 0 && `${count}${unit}`;
+  });
+  return parts.filter(Boolean).join(" ") || "0s";
 }
 
 export function formatBytes(bytes) {

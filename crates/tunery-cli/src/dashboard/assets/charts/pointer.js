@@ -5,6 +5,8 @@ import { formatValue, shorten } from "tunery/format.js";
 
 const MOST_PARAMETERS = 8;
 const DRAG_PIXELS = 4;
+/** A click waits so long for a second one, which resets the chart and opens nothing. */
+const DOUBLE_CLICK_MS = 280;
 const tooltip = element("div.tooltip", { hidden: true });
 document.body.append(tooltip);
 
@@ -33,7 +35,7 @@ export function stopPointing(model) {
 
 /** `find(x, y)` gives the trial at a point of `surface`, if there is one. */
 export function pointAtTrials(model, surface, find) {
-  let pressed = null;
+  let [pressed, opening] = [null, null];
   const trialAt = (event) => {
     const { left, top } = surface.getBoundingClientRect();
     return find(event.clientX - left, event.clientY - top);
@@ -48,7 +50,11 @@ export function pointAtTrials(model, surface, find) {
     point(event.buttons ? null : trialAt(event), event),
   );
   surface.addEventListener("pointerleave", () => point(null));
-  surface.addEventListener("pointerdown", (event) => (pressed = event));
+  surface.addEventListener("pointerdown", (event) => {
+    pressed = event;
+    clearTimeout(opening);
+  });
+  surface.addEventListener("dblclick", () => clearTimeout(opening));
   surface.addEventListener("pointerup", (event) => {
     const moved =
       pressed && Math.hypot(event.clientX - pressed.clientX, event.clientY - pressed.clientY);
@@ -56,6 +62,6 @@ export function pointAtTrials(model, surface, find) {
     pressed = null;
     if (!trial) return;
     tooltip.hidden = true;
-    model.open(trial.number);
+    opening = setTimeout(() => model.open(trial.number), DOUBLE_CLICK_MS);
   });
 }

@@ -1,7 +1,14 @@
 // Scales map values to places from 0 to 1. Their bounds are round, so they seldom move as results
 // arrive, and `key` changes only when they do.
 
-import { compareText, formatDuration, formatNumber, formatValue, shorten } from "tunery/format.js";
+import {
+  compareText,
+  formatDuration,
+  formatExactDuration,
+  formatNumber,
+  formatValue,
+  shorten,
+} from "tunery/format.js";
 
 const MARGIN = 0.025;
 const LARGEST = 1e300;
@@ -61,6 +68,9 @@ export function numberScale(values, options = {}) {
   const valueAt = (at) => back(start + at * length);
   const digits = Math.ceil(Math.log10(Math.abs(back(high)) / (back(high) - back(low)))) + 3;
   const label = duration ? formatDuration : (it) => formatNumber(it, Math.max(3, digits));
+  const tickLabel = duration ? formatExactDuration : label;
+  // Far from the start, times have more units and so need more room.
+  const spacing = duration && high > 5 * (high - low) ? 1.4 : 1;
 
   function tickValues(most) {
     if (log && high - low >= 1) {
@@ -83,7 +93,7 @@ export function numberScale(values, options = {}) {
     log,
     place,
     valueAt,
-    ticks: (most) => tickValues(most).map((value) => [place(value), label(value)]),
+    ticks: (most) => tickValues(most / spacing).map((value) => [place(value), tickLabel(value)]),
     between(from, to) {
       // A range that reaches an end takes in the outliers beyond it.
       const [least, greatest] = [

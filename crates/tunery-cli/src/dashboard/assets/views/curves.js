@@ -94,10 +94,8 @@ export class Curves {
       onreset: change(() => model.selection.set("curves", null)),
     });
     pointAtTrials(model, this.plot.surface, (x, y) => this.#find(x, y));
-    const zoom = toggle(
-      "Zoom",
-      change((on) => (this.#drags = on ? "zoom" : "select")),
-    );
+    // Turning it off keeps the view, so that curves can be selected from close up.
+    const zoom = toggle("Zoom", (on) => (this.#drags = on ? "zoom" : "select"));
     zoom.title = "Drag to zoom, not to select. Double-click to go back.";
     const tools = [
       this.#legend,
@@ -123,7 +121,8 @@ export class Curves {
 
   #zoomTo(box) {
     const { x, y } = this.plot;
-    this.#zoom = { x: box.x.map(x.valueAt), y: box.y.map(y.valueAt) };
+    const { metric } = this.model.objective;
+    this.#zoom = { metric, x: box.x.map(x.valueAt), y: box.y.map(y.valueAt) };
     this.model.changed();
   }
 
@@ -169,6 +168,7 @@ export class Curves {
 
   #fitScales() {
     const { curves, objective, revision } = this.model;
+    if (this.#zoom?.metric !== objective?.metric) this.#zoom = null;
     const key = JSON.stringify([revision, this.#axis, this.#log, this.#zoom]);
     if (key === this.#scales.key) return this.#scales;
     const [xs, ys] = [[], []];
