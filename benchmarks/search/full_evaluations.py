@@ -6,8 +6,9 @@ from problems import PROBLEMS
 from spaces import draw
 from summary import by_problem, figure, ratios, regrets, table
 
-# Optuna's GP takes about eight seconds a run, so the two GPs meet on these problems only.
-GP_PROBLEMS = ("rastrigin-3", "ackley-5", "rosenbrock-10", "mixed-rosenbrock-6")
+# Optuna's GP takes eight seconds a run, and can take minutes in a mixed space, so the two
+# GPs meet on these problems only.
+GP_PROBLEMS = ("rastrigin-3", "ackley-5", "rosenbrock-10")
 COMPARISONS = [
     ("tunery tpe", "optuna tpe"),
     ("tunery tpe", "rustuna tpe"),

@@ -76,7 +76,8 @@ fn a_bump_and_an_interaction_stand_out_among_decoys() {
         let centred = |key| 2.0 * number(config, key) - 1.0;
         centred("bump").powi(2) + centred("left") * centred("right")
     };
-    for (searcher, trials) in [("random", 100), ("tpe", 600)] {
+    // TPE crowds one corner, so the effects elsewhere are known only roughly.
+    for (searcher, trials, slack) in [("random", 100, 0.2), ("tpe", 600, 0.4)] {
         let shares = shares(searcher, space.clone(), trials, loss);
         // The exact shares are 2/7 for the bump and 5/14 for each of the others.
         for (name, share) in &shares {
@@ -85,7 +86,10 @@ fn a_bump_and_an_interaction_stand_out_among_decoys() {
                 "left" | "right" => 5.0 / 14.0,
                 _ => 0.0,
             };
-            assert!((share - expected).abs() < 0.06, "{searcher}: {shares:?}");
+            assert!(
+                (share - expected).abs() < 0.001 + slack * expected,
+                "{searcher}: {shares:?}"
+            );
         }
     }
 }

@@ -8,7 +8,7 @@ use tunery_search::random::stream;
 use tunery_search::searcher::Outcome;
 use tunery_search::{SearcherSpec, Space, Suggestion, Value};
 
-use crate::driver::{Setup, bowl, cube, lowest, number, value};
+use crate::driver::{Setup, bowl, cube, number, value};
 
 fn each(but: &[&str], space: &Space) -> Vec<Setup> {
     let names = SearcherSpec::NAMES
@@ -293,7 +293,7 @@ fn regions_that_fail_or_give_nan_are_avoided() {
 }
 
 #[test]
-fn it_gets_closer_than_random_search_even_with_trials_pending() {
+fn it_gathers_near_the_optimum_even_with_trials_pending() {
     for setup in each(&["random", "sobol"], &square()) {
         let mut driver = setup.start();
         for _ in 0..25 {
@@ -303,10 +303,13 @@ fn it_gets_closer_than_random_search_even_with_trials_pending() {
             }
         }
         assert_eq!(distinct(&driver.configs), 100);
-        // A hundred random points get this close one time in ten.
+        let near = driver.configs[50..]
+            .iter()
+            .filter(|config| bowl(config) < 0.04)
+            .count();
         assert!(
-            lowest(driver.configs.iter().map(bowl)) < 3e-4,
-            "{}",
+            near >= 20,
+            "{}: {near} of 50, where random search has 6",
             setup.name
         );
     }

@@ -101,8 +101,8 @@ impl Gaussian {
     pub fn has_collapsed(&self) -> bool {
         let longest = self.lengths.iter().copied().fold(0.0, f64::max);
         let is_sound = |length: &f64| *length > 1e-7 * longest;
-        !self.lengths.is_empty()
-            && !(self.sigma * longest > 1e-9 && self.lengths.iter().all(is_sound))
+        let has_room = self.sigma * longest > 1e-9 && self.lengths.iter().all(is_sound);
+        !(has_room || self.lengths.is_empty())
     }
 
     /// `C^(-1/2) step`
