@@ -26,6 +26,8 @@ pub(super) struct Transfers {
     pub cached: BTreeSet<CheckpointId>,
     /// Each is deleted once so many transactions are durable.
     dropped: VecDeque<(u64, CheckpointId)>,
+    /// Settling trials that retention has relieved of a commit that they waited for.
+    pub relieved: BTreeSet<TrialId>,
     flush_asked_for: u64,
     pub store_is_broken: bool,
 }
@@ -222,7 +224,10 @@ impl Controller {
 
     fn forget_checkpoint(&mut self, checkpoint: CheckpointId) {
         self.unrank(checkpoint);
-        self.checkpoints.waiting.remove(&checkpoint);
+        let was_waiting = self.checkpoints.waiting.remove(&checkpoint);
+        if was_waiting && self.settling.contains(&checkpoint.trial) {
+            self.checkpoints.relieved.insert(checkpoint.trial);
+        }
         self.checkpoints.cached.remove(&checkpoint);
     }
 

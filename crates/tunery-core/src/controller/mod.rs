@@ -136,8 +136,14 @@ impl Controller {
     }
 
     fn advance(&mut self) {
-        while self.recovery.is_none() && self.closing.is_none() {
-            if std::mem::take(&mut self.review_due) {
+        while self.recovery.is_none() {
+            if let Some(trial) = self.checkpoints.relieved.pop_first() {
+                if self.settling.contains(&trial) {
+                    self.settle(trial);
+                }
+            } else if self.closing.is_some() {
+                break;
+            } else if std::mem::take(&mut self.review_due) {
                 self.review();
             } else if std::mem::take(&mut self.admission_due) {
                 self.admit();

@@ -69,3 +69,9 @@ fn a_slow_restore_is_named_once() {
     assert_eq!(warnings.len(), 1, "{warnings:?}");
     assert!(warnings[0].contains("trial_00000/checkpoint_000000 has taken over"));
 }
+
+#[test]
+fn a_trial_ends_when_the_last_commit_that_it_waits_for_is_dropped() {
+    let scenario = Scenario::random(2301);
+    assert!(run(&scenario).state.live.is_empty());
+}
