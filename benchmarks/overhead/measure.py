@@ -1,4 +1,4 @@
-"""Takes one measurement in this process: `measure.py PACKAGE MODULE.FUNCTION ARGUMENTS DIRECTORY`."""
+"""Takes one measurement: `measure.py PACKAGE MODULE.FUNCTION ARGUMENTS DIRECTORY`."""
 
 import json
 import sys

@@ -11,7 +11,8 @@ REOPEN = """
 import sys, time
 from tunery import tune
 start = time.perf_counter()
-tuner = tune.Tuner.restore(sys.argv[1], lambda config: {"loss": 0}, num_samples=int(sys.argv[2]) + 1)
+one_more = int(sys.argv[2]) + 1
+tuner = tune.Tuner.restore(sys.argv[1], lambda config: {"loss": 0}, num_samples=one_more)
 results = tuner.fit() if sys.argv[3] == "resume" else tuner.get_results()
 results.get_best_result()
 print(time.perf_counter() - start)

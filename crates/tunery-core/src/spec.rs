@@ -40,8 +40,15 @@ pub struct ExperimentSpec {
 impl ExperimentSpec {
     /// The searcher's own objectives, else the experiment's, else the scheduler's.
     pub fn searcher_objectives(&self) -> &[Objective] {
-        let candidates = [&self.searcher.objectives, &self.objectives, &self.scheduler.objectives];
-        candidates.into_iter().find(|it| !it.is_empty()).map_or(&[], Vec::as_slice)
+        let candidates = [
+            &self.searcher.objectives,
+            &self.objectives,
+            &self.scheduler.objectives,
+        ];
+        candidates
+            .into_iter()
+            .find(|it| !it.is_empty())
+            .map_or(&[], Vec::as_slice)
     }
 
     /// The built-in searcher that it names, for use under a scheduler of that `fidelity`.
@@ -54,7 +61,9 @@ impl ExperimentSpec {
             prunes: fidelity.prunes,
             max_resource: fidelity.max_t,
         };
-        self.searcher.build(context).map_err(|error| HookError(error.to_string()))
+        self.searcher
+            .build(context)
+            .map_err(|error| HookError(error.to_string()))
     }
 }
 

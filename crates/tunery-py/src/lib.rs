@@ -3,13 +3,13 @@
 mod cli;
 mod cluster;
 mod engine;
+mod launcher;
 mod progress;
 mod report;
 mod results;
 mod schedulers;
 mod space;
 mod storage;
-mod launcher;
 mod value;
 mod worker;
 
