@@ -19,16 +19,19 @@ def local_cluster(private):
     return real_clusters.Local(private)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def ray_cluster(private):
     # A short path, since Ray's sockets are in it.
-    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as path:
+    scratch = tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)
+    with scratch as path, pytest.MonkeyPatch.context() as patch:
+        # Where Ray notes the cluster's address for any later `ray.init()`.
+        patch.setenv("RAY_TMPDIR", path)
         cluster = real_clusters.Ray(private, path)
         yield cluster
         cluster.close()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def slurm_cluster(private):
     cluster = real_clusters.Slurm(private)
     yield cluster

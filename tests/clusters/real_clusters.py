@@ -68,7 +68,7 @@ class Ray:
             num_cpus=0,
             include_dashboard=False,
             node_ip_address="127.0.0.1",
-            temp_dir=scratch,
+            temp_dir=f"{scratch}/ray",
             _system_config=quick_checks,
         )
 

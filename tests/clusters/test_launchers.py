@@ -60,19 +60,22 @@ def test_a_crashed_trial_counts_as_failed_and_restores(backend, storage):
     assert Path(result.path, "params.pkl").exists()
 
 
-@pytest.mark.parametrize("hangs", [False, True])
-def test_a_workers_process_tree_ends_with_it(backend, tmp_path, hangs):
+@pytest.mark.parametrize("end", ["returns", "hangs", "crashes"])
+def test_a_workers_process_tree_ends_with_it(backend, tmp_path, end):
     def trainable(config):
         child = subprocess.Popen(["sleep", "600"], start_new_session=True)
         post(tmp_path / "pids", [os.getpid(), child.pid])
         tune.report({})
-        time.sleep(600 * hangs)
+        if end == "hangs":
+            time.sleep(600)
+        elif end == "crashes":
+            os.kill(os.getpid(), signal.SIGKILL)
 
     backend.init()
     with tuner(trainable, tmp_path, grace_s=0.5).start() as runner:
         while not runner.is_finished():
             runner.step()
-            if hangs and (tmp_path / "pids").exists():
+            if end == "hangs" and (tmp_path / "pids").exists():
                 break
     pids = json.loads((tmp_path / "pids").read_text())
     wait_until(lambda: not any(map(is_running, pids)), "the tree is gone", 30)

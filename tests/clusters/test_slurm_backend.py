@@ -49,16 +49,16 @@ def test_in_a_requeued_job_a_named_experiment_resumes(tmp_path, monkeypatch):
 @pytest.mark.full
 def test_only_what_was_granted_is_used(slurm_cluster, monkeypatch, tmp_path):
     def trainable(config):
-        meet(tmp_path, 2)
+        meet(tmp_path, 3)
         return {"devices": os.environ["CUDA_VISIBLE_DEVICES"]}
 
-    with slurm_cluster.entered(monkeypatch, "-n3", "--gpus=2"):
+    with slurm_cluster.entered(monkeypatch, "-n3", "--gpus=3"):
         slurm_cluster.init()
         total = tunery.cluster_resources()
-        assert (total["CPU"], total["GPU"]) == (3, 2)
-        halves = tune.with_resources(trainable, {"cpu": 0.5, "gpu": 1})
-        results = tuner(halves, tmp_path, num_samples=2).fit()
-    assert sorted(it.metrics["devices"] for it in results) == ["0", "1"]
+        assert (total["CPU"], total["GPU"]) == (3, 3)
+        one_gpu = tune.with_resources(trainable, {"cpu": 0.5, "gpu": 1})
+        results = tuner(one_gpu, tmp_path, num_samples=3).fit()
+    assert sorted(it.metrics["devices"] for it in results) == ["0", "0", "1"]
 
 
 @pytest.mark.full

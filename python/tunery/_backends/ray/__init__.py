@@ -67,7 +67,7 @@ def connect(settings: Settings) -> RayBackend:
     cpus, gpus, resources = launch.checked_counts(
         settings.num_cpus, settings.num_gpus, settings.resources
     )
-    options = {
+    options: dict[str, Any] = {
         "address": settings.address,
         "num_cpus": _whole("num_cpus", cpus),
         "num_gpus": _whole("num_gpus", gpus),
@@ -75,8 +75,12 @@ def connect(settings: Settings) -> RayBackend:
         "resources": resources or None,
     }
     options = {name: it for name, it in options.items() if it is not None}
+    describes_a_node = bool(options.keys() - {"address"})
     options |= settings.ray_options
     if not ray.is_initialized():
+        # Or Ray would look for a cluster that was started here, and refuse the counts.
+        if describes_a_node and not os.environ.get("RAY_ADDRESS"):
+            options.setdefault("address", "local")
         ray.init(**options)
         return RayBackend(settings, owns_ray=True)
     unused = sorted(options.keys() - {"log_to_driver"})

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import ray
 
 from tunery import _native
+from tunery._backends.ray.sentry import post_sentry
 
 
 class Surroundings(NamedTuple):
@@ -43,6 +44,7 @@ class TuneryWorker:
 
             _native.supervise_worker(ticket, worker, node, [*own_command(), "worker"])
         else:
+            self._sentry = post_sentry()
             _adopt(surroundings)
             _work(*_native.host_worker(ticket, worker, node))
         threading.Event().wait()

@@ -1,7 +1,7 @@
-//! Workers on every node of a Slurm allocation: one `srun` starts an agent on each.
+//! Workers on every node of a Slurm allocation: `srun` starts an agent on each.
 
 mod node;
-mod step;
+mod steps;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -21,7 +21,7 @@ use crate::cluster::driver::{
 };
 use crate::cluster::messages::{AgentId, Offer, Work};
 use crate::supervision::Program;
-use step::Step;
+use steps::Steps;
 
 const TICK: Duration = Duration::from_millis(100);
 /// How long the run waits for all nodes before it starts with those that it has.
@@ -111,8 +111,8 @@ struct Allocation {
 
 impl Manager for Allocation {
     fn run(mut self, hub: &Hub, notices: &Receiver<Notice>) {
-        let mut step = match Step::start(&self.agent, self.size, hub.ticket()) {
-            Ok(step) => step,
+        let mut steps = match Steps::start(&self.agent, self.size, hub.ticket()) {
+            Ok(steps) => steps,
             Err(error) => {
                 let problem = format!("srun cannot be run: {error}");
                 return hub.report(LauncherEvent::Broken { problem });
@@ -128,27 +128,26 @@ impl Manager for Allocation {
             let is_overdue = match self.is_open {
                 true => self.vacant_since.is_some_and(|since| {
                     since.elapsed()
-                        > if step.has_ended() {
+                        > if steps.have_ended() {
                             LAST_SIGNAL
                         } else {
                             hub.timeout()
                         }
                 }),
-                false => start.elapsed() > GATHERING_TIME || step.has_ended(),
+                false => start.elapsed() > GATHERING_TIME || self.nodes.len() >= steps.nodes(),
             };
             if is_overdue && self.nodes.is_empty() {
-                let problem = self.explain_vacancy(&step);
+                let problem = self.explain_vacancy(&steps);
                 hub.report(LauncherEvent::Broken { problem });
                 break;
             } else if is_overdue {
-                let (joined, size, output) = (self.nodes.len(), self.size, step.output());
+                let (joined, size, output) = (self.nodes.len(), self.size, steps.output());
                 let text = format!("only {joined} of {size} nodes have joined\n{output}");
                 hub.report(LauncherEvent::Warning(text.trim_end().into()));
                 self.announce(hub);
             }
         }
         hub.close();
-        step.end();
     }
 }
 
@@ -238,11 +237,11 @@ impl Allocation {
         hub.report_exit(worker, WorkerExit::Lost { reason });
     }
 
-    fn explain_vacancy(&self, step: &Step) -> String {
+    fn explain_vacancy(&self, steps: &Steps) -> String {
         let problem = match self.is_open {
             true => format!("no node is left: {}", self.last_loss),
             false => "no node of the allocation has joined".into(),
         };
-        format!("{problem}\n{}", step.output()).trim_end().into()
+        format!("{problem}\n{}", steps.output()).trim_end().into()
     }
 }
