@@ -72,7 +72,7 @@ def main() -> None:
     try:
         ray.init(cluster.address, logging_level="error")
         tunery.init(backend="ray")
-        print("| A second | Tunery | Ray Tune | Ratio |\n| --- | --- | --- | --- |")
+        rows = ["| A second | Tunery | Ray Tune | Ratio |", "| --- | --- | --- | --- |"]
         for measure, counts in ((trials, TRIALS), (results, RESULTS)):
             figures = [
                 measure(
@@ -85,7 +85,8 @@ def main() -> None:
             spans = ("from the first trial's start", "over the whole `fit()`")
             for span, ours, theirs in zip(spans, *figures, strict=True):
                 cells = f"{ours:,.0f} | {theirs:,.1f} | {ours / theirs:.0f}x"
-                print(f"| {measure.__name__.title()}, {span} | {cells} |", flush=True)
+                rows.append(f"| {measure.__name__.title()}, {span} | {cells} |")
+        print("\n".join(rows))
     finally:
         ray.shutdown()
         cluster.shutdown()
