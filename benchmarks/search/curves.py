@@ -1,16 +1,25 @@
 """Tables of learning curves: recorded here from small real models, or read from a file."""
 
+from __future__ import annotations
+
 import json
 import warnings
+from argparse import Namespace
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from cache import Cache
 from problems import split
-from spaces import Int
+from spaces import Config, Int
 
 STEPS = 27
+
+#: A config with the loss of each of its steps.
+Row = tuple[Config, list[float]]
+Curves = dict[tuple[int, ...], list[float]]
 
 
 @dataclass(frozen=True)
@@ -18,19 +27,19 @@ class Table:
     """Curves by config. Every library sees a parameter as the index of its value."""
 
     name: str
-    space: dict
+    space: dict[str, Int]
     # From a tuple of indices to that config's runs. A config may have none.
-    runs: dict
+    runs: dict[tuple[int, ...], list[list[float]]]
     # The steps of one full training.
     steps: int
 
-    def curves(self, seed):
+    def curves(self, seed: int) -> Curves:
         """One run of each config, and so one instance of the problem."""
         rng = np.random.default_rng(seed)
         return {key: runs[rng.integers(len(runs))] for key, runs in self.runs.items()}
 
 
-def tabulate(name, rows, steps):
+def tabulate(name: str, rows: list[Row], steps: int) -> Table:
     keys = list(rows[0][0])
     values = {key: sorted({config[key] for config, _ in rows}) for key in keys}
     keys = [key for key in keys if len(values[key]) > 1]
@@ -43,7 +52,7 @@ def tabulate(name, rows, steps):
     return Table(name, space, dict(runs), steps)
 
 
-def read(path):
+def read(path: str) -> list[Table]:
     """The tasks of a file of NMTLC's curves. A full training has their median length."""
     tasks = defaultdict(list)
     with open(path) as lines:
@@ -55,7 +64,7 @@ def read(path):
     ]
 
 
-def network(config):
+def network(config: Config) -> Iterator[float]:
     from sklearn.neural_network import MLPClassifier
 
     x, x_held, y, y_held = split("digits", 400)
@@ -72,7 +81,7 @@ def network(config):
         yield -np.log(right.clip(1e-9)).mean()
 
 
-def boosting(config):
+def boosting(config: Config) -> Iterator[float]:
     from sklearn.ensemble import GradientBoostingClassifier
 
     x, x_held, y, y_held = split("breast_cancer")
@@ -105,11 +114,11 @@ MODELS = {
 }
 
 
-def record(name, cache, most_values=None):
+def record(name: str, cache: Cache, most_values: int | None = None) -> Table:
     """Trains every config of a model's grid, or of its first few values."""
     train, grid = MODELS[name]
 
-    def rows():
+    def rows() -> list[Row]:
         points = product(*(values[:most_values] for values in grid.values()))
         configs = [dict(zip(grid, point, strict=True)) for point in points]
         with warnings.catch_warnings():
@@ -119,7 +128,7 @@ def record(name, cache, most_values=None):
     return tabulate(name, cache.get(("curves", name, most_values), rows), STEPS)
 
 
-def tables(settings):
+def tables(settings: Namespace) -> list[Table]:
     most_values = 2 if settings.quick else None
     recorded = [record(name, settings.cache, most_values) for name in MODELS]
     return recorded + (read(settings.curves) if settings.curves else [])

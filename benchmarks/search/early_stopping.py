@@ -1,9 +1,15 @@
 """Regret of the best step seen, for a budget of training steps."""
 
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Sequence
+
 import curves
 import numpy as np
 import replay
-from summary import by_problem, figure, ratios, regrets, table
+from cache import Cache
+from summary import Regrets, by_problem, figure, ratios, regrets, table
 
 #: In full trainings.
 BUDGETS = (5, 20)
@@ -16,7 +22,9 @@ RIVAL = "the better of those two"
 METHODS = [*(" + ".join(pair) for pair in OURS), OPTUNA, ONE_STEP]
 
 
-def logs_of(task, seed, trainings, cache):
+def logs_of(
+    task: curves.Table, seed: int, trainings: int, cache: Cache
+) -> dict[str, list[float]]:
     """For each method, the losses of its steps under the largest budget."""
     problem = (task, task.curves(seed), trainings * task.steps, seed)
     logs = {" + ".join(pair): replay.with_tunery(*pair, *problem) for pair in OURS}
@@ -25,7 +33,9 @@ def logs_of(task, seed, trainings, cache):
     return logs
 
 
-def measure(task, budgets, settings):
+def measure(
+    task: curves.Table, budgets: Sequence[int], settings: Namespace
+) -> dict[int, Regrets]:
     """Each method's regrets, for each budget."""
     found = {budget: {method: [] for method in METHODS} for budget in budgets}
     for seed in range(settings.seeds):
@@ -47,7 +57,7 @@ def measure(task, budgets, settings):
     }
 
 
-def run(settings):
+def run(settings: Namespace) -> None:
     budgets = BUDGETS[:1] if settings.quick else BUDGETS
     tasks = curves.tables(settings)
     measured = {task.name: measure(task, budgets, settings) for task in tasks}

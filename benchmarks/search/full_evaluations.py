@@ -1,10 +1,15 @@
 """Final regret where every trial runs to its end."""
 
+from __future__ import annotations
+
+from argparse import Namespace
+
 import numpy as np
+from cache import Cache
 from libraries import search
-from problems import PROBLEMS
+from problems import PROBLEMS, Problem
 from spaces import draw
-from summary import by_problem, figure, ratios, regrets, table
+from summary import Regrets, by_problem, figure, ratios, regrets, table
 
 # Optuna's GP takes eight seconds a run, and can take minutes in a mixed space, so the two
 # GPs meet on these problems only.
@@ -20,8 +25,10 @@ COMPARISONS = [
 METHODS = list(dict.fromkeys(method for pair in COMPARISONS for method in pair))
 
 
-def best_loss(method, problem, evaluations, seed, cache):
-    def compute():
+def best_loss(
+    method: str, problem: Problem, evaluations: int, seed: int, cache: Cache
+) -> float:
+    def compute() -> float:
         loss = problem.instance(seed)
         losses = search(method, problem.space, lambda x: (loss(x),), evaluations, seed)
         return min(losses)[0]
@@ -29,7 +36,7 @@ def best_loss(method, problem, evaluations, seed, cache):
     return cache.result(method, (problem.name, evaluations, seed), compute)
 
 
-def measure(problem, settings):
+def measure(problem: Problem, settings: Namespace) -> Regrets:
     seeds = range(settings.seeds)
     best = {
         method: [
@@ -49,7 +56,7 @@ def measure(problem, settings):
     return {name: regrets(own, optimum, typical, floor) for name, own in best.items()}
 
 
-def run(settings):
+def run(settings: Namespace) -> None:
     problems = PROBLEMS[2::5] if settings.quick else PROBLEMS
     results = {problem.name: measure(problem, settings) for problem in problems}
     by_problem(f"Regret after {settings.evaluations} evaluations", METHODS, results)

@@ -1,9 +1,19 @@
 """Runs one search with a method of Tunery, Optuna or Rustuna, one trial at a time."""
 
-import warnings
-from importlib.metadata import version
+from __future__ import annotations
 
-from spaces import ask, to_tunery
+import warnings
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from spaces import Config, Space, ask, to_tunery
+
+if TYPE_CHECKING:
+    from tunery.tune.search import Searcher
+
+#: One for each objective.
+Losses = tuple[float, ...]
 
 SEARCHERS = {
     "tpe": "TPESearch",
@@ -21,13 +31,13 @@ SAMPLERS = {
 }
 
 
-def searcher(name, **arguments):
+def searcher(name: str, **arguments: Any) -> Searcher:
     from tunery.tune import search
 
     return getattr(search, SEARCHERS[name])(**arguments)
 
 
-def peer_study(method, seed, objectives=1, **arguments):
+def peer_study(method: str, seed: int, objectives: int = 1, **arguments: Any) -> Any:
     """A study with the sampler's defaults. `method` is like `optuna tpe`."""
     library, name = method.split()
     if library == "optuna":
@@ -42,13 +52,20 @@ def peer_study(method, seed, objectives=1, **arguments):
     return module.create_study(sampler=sampler, directions=directions, **arguments)
 
 
-def search(method, space, losses, evaluations, seed, objectives=1):
+def search(
+    method: str,
+    space: Space,
+    losses: Callable[[Config], Losses],
+    evaluations: int,
+    seed: int,
+    objectives: int = 1,
+) -> list[Losses]:
     """The losses of each evaluation, in order. `losses` gives a tuple for a config."""
     library, name = method.split()
     seen = []
     if library != "tunery":
 
-        def objective(trial):
+        def objective(trial: Any) -> Losses | float:
             seen.append(losses(ask(trial, space)))
             return seen[-1] if objectives > 1 else seen[-1][0]
 
@@ -69,7 +86,7 @@ def search(method, space, losses, evaluations, seed, objectives=1):
     return seen
 
 
-def release(method):
+def release(method: str) -> str | None:
     """The peer's version, under which its results are kept. None for Tunery."""
     library = method.split()[0]
     return None if library == "tunery" else version(library)

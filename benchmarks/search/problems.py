@@ -1,32 +1,41 @@
 """Problems whose every evaluation is a full one: functions, mixed spaces, real models."""
 
+from __future__ import annotations
+
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 from zlib import crc32
 
 import functions
 import numpy as np
-from spaces import Branch, Choice, Float, Int
+from numpy.typing import ArrayLike, NDArray
+from spaces import Branch, Choice, Config, Float, Int, Space
+
+Function = Callable[[functions.Vector], float]
+Loss = Callable[[Config], float]
 
 
 @dataclass(frozen=True)
 class Problem:
     name: str
     group: str
-    space: dict
+    space: dict[str, Space]
     # From a seed to the loss of a config. Each seed has its own shift and rotation.
-    instance: Callable
+    instance: Callable[[int], Loss]
     # None where only the best value that any method finds is known.
     optimum: float | None = 0.0
 
 
-def generator(name, seed):
+def generator(name: str, seed: int) -> np.random.Generator:
     return np.random.default_rng([crc32(name.encode()), seed])
 
 
-def moved(function, dimensions, rng, rotate=True):
+def moved(
+    function: Function, dimensions: int, rng: np.random.Generator, rotate: bool = True
+) -> Callable[[ArrayLike], float]:
     """The function with its minimum anywhere in [-4, 4]^d, and turned at random."""
     shift = rng.uniform(-4, 4, dimensions)
     turn = np.linalg.qr(rng.normal(size=(dimensions, dimensions)))[0]
@@ -34,27 +43,29 @@ def moved(function, dimensions, rng, rotate=True):
     return lambda x: float(function(turn @ (np.asarray(x) - shift)))
 
 
-def box(dimensions):
+def box(dimensions: int) -> dict[str, Space]:
     return {f"x{i}": Float(-5, 5) for i in range(dimensions)}
 
 
-def coordinates(config, count):
+def coordinates(config: Config, count: int) -> list[float]:
     return [config[f"x{i}"] for i in range(count)]
 
 
-def continuous(function, dimensions, used=None, rotate=True):
+def continuous(
+    function: Function, dimensions: int, used: int | None = None, rotate: bool = True
+) -> Problem:
     """With `used`, only so many of the dimensions matter."""
     name = f"{function.__name__}-{dimensions}" + (f"-using-{used}" if used else "")
     used = used or dimensions
 
-    def instance(seed):
+    def instance(seed: int) -> Loss:
         loss = moved(function, used, generator(name, seed), rotate)
         return lambda config: loss(coordinates(config, used))
 
     return Problem(name, "functions", box(dimensions), instance)
 
 
-def mixed(function, floats, integers, categories):
+def mixed(function: Function, floats: int, integers: int, categories: int) -> Problem:
     """Each category adds a cost and moves the best value of one float."""
     name = f"mixed-{function.__name__}-{floats + integers + categories}"
     labels = list("abcd")
@@ -64,14 +75,14 @@ def mixed(function, floats, integers, categories):
         | {f"c{i}": Choice(labels) for i in range(categories)}
     )
 
-    def instance(seed):
+    def instance(seed: int) -> Loss:
         rng = generator(name, seed)
         smooth = moved(function, floats, rng)
         targets = rng.integers(1, 12, integers)
         costs = [rng.permutation([0.0, 1.0, 3.0, 8.0]) for _ in range(categories)]
         moves = rng.uniform(-1, 1, (categories, len(labels)))
 
-        def loss(config):
+        def loss(config: Config) -> float:
             x = np.array(coordinates(config, floats))
             total = sum((config[f"n{i}"] - t) ** 2 / 4 for i, t in enumerate(targets))
             for i, cost in enumerate(costs):
@@ -85,18 +96,18 @@ def mixed(function, floats, integers, categories):
     return Problem(name, "mixed", space, instance)
 
 
-def conditional(shared, branches):
+def conditional(shared: int, branches: Sequence[tuple[Function, int]]) -> Problem:
     """A choice of functions with their own parameters, besides some shared ones."""
     name = f"conditional-{len(branches)}-branches"
     options = {f.__name__: box(dimensions) for f, dimensions in branches}
 
-    def instance(seed):
+    def instance(seed: int) -> Loss:
         rng = generator(name, seed)
         outer = moved(functions.sphere, shared, rng)
         inner = {f.__name__: moved(f, dimensions, rng) for f, dimensions in branches}
         costs = dict(zip(options, rng.permutation(len(options)), strict=True))
 
-        def loss(config):
+        def loss(config: Config) -> float:
             branch = config["branch"]
             kind = branch["kind"]
             own = inner[kind](coordinates(branch, len(options[kind])))
@@ -108,7 +119,7 @@ def conditional(shared, branches):
 
 
 @cache
-def split(dataset, rows=300):
+def split(dataset: str, rows: int = 300) -> tuple[NDArray[Any], ...]:
     """Standardised training and validation parts of one of scikit-learn's data sets."""
     from sklearn import datasets, model_selection, preprocessing
 
@@ -124,7 +135,7 @@ def split(dataset, rows=300):
     return tuple(parts)
 
 
-def squared_error(model, dataset, one_hot=False):
+def squared_error(model: Any, dataset: str, one_hot: bool = False) -> float:
     x, x_held, y, y_held = split(dataset)
     if one_hot:
         y, y_held = np.eye(y.max() + 1)[y], np.eye(y.max() + 1)[y_held]
@@ -133,19 +144,19 @@ def squared_error(model, dataset, one_hot=False):
         return float(np.mean((model.fit(x, y).predict(x_held) - y_held) ** 2))
 
 
-def support_vectors(config):
+def support_vectors(config: Config) -> float:
     from sklearn.svm import SVR
 
     return squared_error(SVR(max_iter=3000, **config), "diabetes")
 
 
-def decision_tree(config):
+def decision_tree(config: Config) -> float:
     from sklearn.tree import DecisionTreeRegressor
 
     return squared_error(DecisionTreeRegressor(random_state=0, **config), "diabetes")
 
 
-def model_choice(config):
+def model_choice(config: Config) -> float:
     from sklearn import kernel_ridge, linear_model, neighbors
 
     options = dict(config["model"])
@@ -157,7 +168,7 @@ def model_choice(config):
     return squared_error(model(**options), "breast_cancer")
 
 
-def real(name, loss, space):
+def real(name: str, loss: Loss, space: dict[str, Space]) -> Problem:
     return Problem(name, "models", space, lambda seed: loss, optimum=None)
 
 

@@ -1,5 +1,9 @@
 """What PASHA saves: the same configs under it and under promotion ASHA."""
 
+from __future__ import annotations
+
+from argparse import Namespace
+
 import curves
 import numpy as np
 import replay
@@ -9,7 +13,9 @@ from summary import figure, regrets, table
 SAMPLES = 81
 
 
-def outcome(scheduler, task, seed, samples):
+def outcome(
+    scheduler: str, task: curves.Table, seed: int, samples: int
+) -> tuple[int, float]:
     """The steps taken, and the regret of the config that got furthest and did best there,
     had it been trained to its end."""
     instance = task.curves(seed)
@@ -23,7 +29,7 @@ def outcome(scheduler, task, seed, samples):
     return len(log), regrets(best, min(lowest), np.median(lowest), FLOOR)
 
 
-def run(settings):
+def run(settings: Namespace) -> None:
     samples = 9 if settings.quick else SAMPLES
     shares = {}
     for task in curves.tables(settings):

@@ -4,44 +4,56 @@ Each function gives the loss of every step that was trained, in order. A config 
 curve fails at the cost of one step.
 """
 
+from __future__ import annotations
+
 import math
 import tempfile
 import warnings
+from typing import Any
 
 import numpy as np
+from curves import Curves, Table
 from libraries import peer_study, searcher
-from spaces import ask, draw, to_tunery
+from spaces import Config, ask, draw, to_tunery
 
 REDUCTION = 3
 
 
-def run_tuner(name, scheduler, table, curves, seed, budget=math.inf, samples=-1):
+def run_tuner(
+    name: str,
+    scheduler: str,
+    table: Table,
+    curves: Curves,
+    seed: int,
+    budget: float = math.inf,
+    samples: int = -1,
+) -> tuple[list[float], list[dict[str, Any]]]:
     """Also gives each trial's last result."""
     from tunery import tune
 
     keys, log = list(table.space), []
 
     class Replay(tune.Trainable):
-        def step(self):
+        def step(self) -> dict[str, Any]:
             curve = curves.get(tuple(self.config[key] for key in keys), [math.nan])
             done = self.iteration + 1 == len(curve)
             return {"loss": curve[self.iteration], "done": done}
 
-        def save_checkpoint(self, checkpoint_dir):
+        def save_checkpoint(self, checkpoint_dir: str) -> dict[str, Any]:
             return {}
 
-        def load_checkpoint(self, checkpoint):
+        def load_checkpoint(self, checkpoint: object) -> None:
             pass
 
-        def reset_config(self, new_config):
+        def reset_config(self, new_config: Config) -> bool:
             return True
 
     class Budget(tune.Stopper):
-        def __call__(self, trial_id, result):
+        def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
             log.append(result["loss"])
             return False
 
-        def stop_all(self):
+        def stop_all(self) -> bool:
             return len(log) >= budget
 
     rungs = {"max_t": table.steps, "reduction_factor": REDUCTION}
@@ -75,11 +87,13 @@ def run_tuner(name, scheduler, table, curves, seed, budget=math.inf, samples=-1)
         return log, [it.metrics for it in results if "loss" in (it.metrics or ())]
 
 
-def with_tunery(name, scheduler, table, curves, budget, seed):
+def with_tunery(
+    name: str, scheduler: str, table: Table, curves: Curves, budget: int, seed: int
+) -> list[float]:
     return run_tuner(name, scheduler, table, curves, seed, budget)[0][:budget]
 
 
-def with_optuna(table, curves, budget, seed):
+def with_optuna(table: Table, curves: Curves, budget: int, seed: int) -> list[float]:
     import optuna
 
     pruner = optuna.pruners.HyperbandPruner(1, table.steps, REDUCTION)
@@ -104,7 +118,9 @@ def with_optuna(table, curves, budget, seed):
     return log[:budget]
 
 
-def one_step_then_best_three(table, curves, budget, seed):
+def one_step_then_best_three(
+    table: Table, curves: Curves, budget: int, seed: int
+) -> list[float]:
     """Trains as many distinct random configs for one step as leaves room to finish three."""
     rng = np.random.default_rng(seed)
     size = math.prod(index.high + 1 for index in table.space.values())

@@ -1,5 +1,7 @@
 """Measures Tunery's searchers beside Optuna's and Rustuna's, and prints Markdown tables."""
 
+from __future__ import annotations
+
 import argparse
 import os
 from importlib import import_module
@@ -15,7 +17,7 @@ PARTS = [
 ]
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("curves", nargs="?", help="a JSON-lines file of NMTLC's curves")
     parser.add_argument("--only", choices=PARTS, action="append", help="run this part")

@@ -1,6 +1,13 @@
 """One description of a search space, handed to each library in its own terms."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
 
 
 @dataclass(frozen=True)
@@ -21,17 +28,21 @@ class Int:
 
 @dataclass(frozen=True)
 class Choice:
-    options: list
+    options: list[str]
 
 
 @dataclass(frozen=True)
 class Branch:
     """A choice between named spaces. Its value is a dict with the name under `kind`."""
 
-    options: dict
+    options: Mapping[str, Mapping[str, Space]]
 
 
-def to_tunery(space):
+Space = Float | Int | Choice | Branch | Mapping[str, "Space"]
+Config = dict[str, Any]
+
+
+def to_tunery(space: Space) -> Any:
     from tunery import tune
 
     match space:
@@ -48,7 +59,7 @@ def to_tunery(space):
     return {key: to_tunery(inner) for key, inner in space.items()}
 
 
-def ask(trial, space, name=""):
+def ask(trial: Any, space: Space, name: str = "") -> Any:
     """Draws a config through a trial of Optuna or Rustuna."""
     match space:
         case Float(low, high, log):
@@ -63,7 +74,7 @@ def ask(trial, space, name=""):
     return {key: ask(trial, inner, f"{name}/{key}") for key, inner in space.items()}
 
 
-def draw(space, rng):
+def draw(space: Space, rng: Generator) -> Any:
     """Draws a config at random with a NumPy generator."""
     match space:
         case Float(low, high, True):

@@ -1,6 +1,9 @@
 """The processor time of a whole search whose trials cost next to nothing."""
 
+from __future__ import annotations
+
 import time
+from argparse import Namespace
 
 from libraries import search
 from problems import box
@@ -14,10 +17,10 @@ ROWS = [
 ]
 
 
-def seconds(method, trials, repeats):
+def seconds(method: str, trials: int, repeats: int) -> float:
     """The median, after a short run that pays for the imports."""
 
-    def once(trials, seed):
+    def once(trials: int, seed: int) -> float:
         start = time.process_time()
         search(
             method,
@@ -32,7 +35,7 @@ def seconds(method, trials, repeats):
     return sorted(once(trials, seed) for seed in range(repeats))[repeats // 2]
 
 
-def run(settings):
+def run(settings: Namespace) -> None:
     rows = []
     for ours, theirs, trials in ROWS:
         size = (trials // 8, 1) if settings.quick else (trials, REPEATS)
