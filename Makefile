@@ -5,24 +5,29 @@ BIN := $(VENV)/bin
 # Many tests wait on processes, so three at a time suit even two cores.
 PYTEST := $(BIN)/pytest --numprocesses 3
 TOOLS := $(CURDIR)/.tools/minio/bin:$(CURDIR)/.tools/azurite/node_modules/.bin
+WHEELS_release := dist
+WHEELS_dev := target/wheels
 SOURCES := Cargo.toml Cargo.lock pyproject.toml \
 	$(shell find crates python -type f ! -name '*.pyc' ! -name '*.so' ! -path '*/tests/*')
 
 .PHONY: demo test test-full lint bench bench-search wheel develop clean
-.SECONDARY:
+.PRECIOUS: $(VENV)/has-group-% $(VENV)/has-wheel-%
 
-demo: $(VENV)/has-tunery
+demo: $(VENV)/has-tunery-release
 	$(BIN)/python examples/digits.py
 
-test: $(VENV)/has-group-test $(VENV)/has-tunery
+test: $(VENV)/has-group-test $(VENV)/has-tunery-dev
 	cargo test --workspace --locked
 	$(PYTEST) tests/conformance
 	$(PYTEST) --ignore tests/conformance -m "not full"
 
 # Needs root and the programs that .ci/run installs.
+test-full: export RAY_raylet_start_wait_time_s := 180
 test-full: export PATH := $(TOOLS):$(PATH)
-test-full: $(VENV)/has-group-full $(VENV)/has-tunery
-	tools/loopback-only $(PYTEST) --ignore tests/conformance -m full
+test-full: $(VENV)/has-group-full $(VENV)/has-tunery-dev
+	tools/loopback-only $(PYTEST) --ignore tests/conformance --ignore tests/clusters -m full
+	tools/loopback-only $(BIN)/pytest tests/clusters -m full
+	TUNERY_BACKEND=ray tools/loopback-only $(BIN)/pytest tests/conformance
 
 lint: $(VENV)/has-group-full
 	cargo fmt --all --check
@@ -31,18 +36,18 @@ lint: $(VENV)/has-group-full
 	$(BIN)/ruff check
 	$(BIN)/mypy
 
-bench: $(VENV)/has-group-bench $(VENV)/has-tunery
+bench: $(VENV)/has-group-bench $(VENV)/has-tunery-release
 	$(BIN)/python benchmarks/overhead/run.py $(ARGS)
 
-bench-search: $(VENV)/has-group-bench $(VENV)/has-tunery
+bench-search: $(VENV)/has-group-bench $(VENV)/has-tunery-release
 	$(BIN)/python benchmarks/search/run.py $(ARGS)
 
-wheel: $(VENV)/has-wheel
+wheel: $(VENV)/has-wheel-release
 
 # A debug build that imports from python/, so that edits there show at once.
 develop: $(VENV)/has-group-test
 	VIRTUAL_ENV=$(abspath $(VENV)) $(BIN)/maturin develop
-	rm -f $(VENV)/has-tunery
+	rm -f $(VENV)/has-tunery-*
 
 clean:
 	rm -rf $(VENV) .tools dist target python/tunery/*.so
@@ -56,11 +61,13 @@ $(VENV)/has-group-%: pyproject.toml $(VENV)/has-pip
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
 
-$(VENV)/has-wheel: $(SOURCES) $(VENV)/has-group-demo
-	rm -f dist/tunery-*.whl
-	$(BIN)/maturin build --release --locked --interpreter $(BIN)/python --out dist
+# Tests use the dev profile, which shares its dependencies' builds with `cargo test`.
+$(VENV)/has-wheel-%: $(SOURCES) $(VENV)/has-group-demo
+	rm -f $(WHEELS_$*)/tunery-*.whl
+	$(BIN)/maturin build --profile $* --locked --interpreter $(BIN)/python --out $(WHEELS_$*)
 	touch $@
 
-$(VENV)/has-tunery: $(VENV)/has-wheel
-	$(BIN)/python -m pip install --quiet --force-reinstall --no-deps dist/tunery-*.whl
+$(VENV)/has-tunery-%: $(VENV)/has-wheel-%
+	rm -f $(VENV)/has-tunery-*
+	$(BIN)/python -m pip install --quiet --force-reinstall --no-deps $(WHEELS_$*)/tunery-*.whl
 	touch $@
