@@ -5,11 +5,15 @@
 Each rate is given twice: without the start of the first actor, and with it.
 """
 
+from __future__ import annotations
+
 import argparse
 import tempfile
 import time
+from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 import ray
 from ray.cluster_utils import Cluster
@@ -22,8 +26,8 @@ RESULTS = {"tunery": 200_000, "ray": 4_000}
 
 
 def timed_fit(
-    tune: ModuleType, trainable, samples: int
-) -> tuple[list[dict], float, float]:
+    tune: ModuleType, trainable: Callable[[dict[str, float]], object], samples: int
+) -> tuple[list[dict[str, Any]], float, float]:
     with tempfile.TemporaryDirectory() as storage:
         tuner = tune.Tuner(
             trainable,
@@ -38,7 +42,9 @@ def timed_fit(
         return [it.metrics for it in results], start, end
 
 
-def rates(count: int, metrics: list[dict], start: float, end: float) -> list[float]:
+def rates(
+    count: int, metrics: list[dict[str, Any]], start: float, end: float
+) -> list[float]:
     """From the first trial's start, and from the call, until `fit()` has returned."""
     first = min(it["began"] for it in metrics)
     return [count / (end - first), count / (end - start)]
@@ -51,7 +57,7 @@ def trials(tune: ModuleType, count: int, workers: int) -> list[float]:
 def results(tune: ModuleType, count: int, workers: int) -> list[float]:
     each, name = count // workers, tune.__name__
 
-    def trainable(config):
+    def trainable(config: dict[str, float]) -> None:
         report, began = import_module(name).report, time.time()
         for step in range(each):
             report({"loss": config["x"] / (step + 1), "began": began})
