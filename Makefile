@@ -10,7 +10,7 @@ WHEELS_dev := target/wheels
 SOURCES := Cargo.toml Cargo.lock pyproject.toml \
 	$(shell find crates python -type f ! -name '*.pyc' ! -name '*.so' ! -path '*/tests/*')
 
-.PHONY: demo test test-full lint bench bench-search wheel develop clean
+.PHONY: demo test test-full test-on-ray lint bench bench-search wheel develop clean
 .PRECIOUS: $(VENV)/has-group-% $(VENV)/has-wheel-%
 
 demo: $(VENV)/has-tunery-release
@@ -27,6 +27,9 @@ test-full: export PATH := $(TOOLS):$(PATH)
 test-full: $(VENV)/has-group-full $(VENV)/has-tunery-dev
 	tools/loopback-only $(PYTEST) --ignore tests/conformance --ignore tests/clusters -m full
 	tools/loopback-only $(BIN)/pytest tests/clusters -m full
+
+# Every trial starts a Ray actor, which takes too long for .ci/run.
+test-on-ray: $(VENV)/has-group-full $(VENV)/has-tunery-dev
 	TUNERY_BACKEND=ray tools/loopback-only $(BIN)/pytest tests/conformance
 
 lint: $(VENV)/has-group-full
