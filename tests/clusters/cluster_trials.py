@@ -34,6 +34,11 @@ def state_of(checkpoint, default=None):
     return json.loads(Path(checkpoint.path, "state.json").read_text())
 
 
+def train_on(config):
+    for step in range(state_of(tune.get_checkpoint(), 0) + 1, 100):
+        report_state({"step": step}, step)
+
+
 def node():
     """Each node of a test's cluster has a mount namespace of its own."""
     return os.readlink("/proc/self/ns/mnt")

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from cluster_trials import meet, node, post, report_state, state_of, tuner
+from cluster_trials import meet, node, post, report_state, state_of, train_on, tuner
 from real_clusters import is_running, wait_until
 
 import tunery
@@ -86,6 +86,35 @@ def test_a_request_that_no_node_can_meet_fails_at_once(backend, tmp_path):
     hungry = tune.with_resources(lambda config: None, {"cpu": 5})
     with pytest.raises(Exception, match="a trial needs 5 CPUs, but"):
         tuner(hungry, tmp_path).fit()
+
+
+class Pauser(tune.schedulers.FIFOScheduler):
+    def on_trial_result(self, tune_controller, trial, result):
+        return self.PAUSE
+
+
+def test_a_paused_trial_that_fits_no_node_ends_the_run(backend, tmp_path):
+    class Grower(Pauser):
+        def choose_trial_to_run(self, tune_controller):
+            for trial in tune_controller.get_trials():
+                if trial.status == "PAUSED":
+                    trial.update_resources({"cpu": 5})
+            return super().choose_trial_to_run(tune_controller)
+
+    backend.init()
+    with pytest.raises(Exception, match="needs 5 CPUs, but"):
+        tuner(train_on, tmp_path, scheduler=Grower()).fit()
+
+
+def test_a_paused_trial_that_gets_no_turn_ends_the_run(backend, tmp_path):
+    class Forgetter(Pauser):
+        def choose_trial_to_run(self, tune_controller):
+            trials = tune_controller.get_trials()
+            return next((it for it in trials if it.status == "PENDING"), None)
+
+    backend.init()
+    with pytest.raises(Exception, match="picks none of the 1 paused"):
+        tuner(train_on, tmp_path, scheduler=Forgetter(), stall_timeout_s=1).fit()
 
 
 def command_line(backend, *words):

@@ -165,6 +165,10 @@ impl RayPlacer {
         self.report(Report::Lost(WorkerId(worker)));
     }
 
+    fn unfit(&self, worker: u64, problem: String) {
+        self.report(Report::Unfit(WorkerId(worker), problem));
+    }
+
     fn broken(&self, problem: String) {
         self.report(Report::Broken(problem));
     }

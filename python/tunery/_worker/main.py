@@ -78,3 +78,5 @@ def _clean_up() -> None:
             child.kill()
     atexit._run_exitfuncs()
     flush_output()
+    # A Ray actor lives on while its agent sends the trial's files.
+    signal.alarm(0)

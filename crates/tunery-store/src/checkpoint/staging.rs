@@ -78,8 +78,23 @@ impl Staging {
     pub fn finish(self, first_index: u32) -> Result<Staged> {
         let found = fs::metadata(&self.path).doing("read", &self.path)?;
         let mut walk = Walk::new(&self.path, &found)?;
-        if !walk.list_in_place(Path::new(""))? {
+        if !walk.list_in_place(Path::new(""), false)? {
             return stage_checkpoint(&self.path, disk::parent(&self.path), first_index);
+        }
+        let manifest = walk.manifest;
+        self.publish(manifest, first_index)
+    }
+
+    /// As [`Self::finish`], for a tree from another machine. Its links stay links, since what they
+    /// point to here is not what they pointed to there.
+    pub fn finish_received(self, first_index: u32) -> Result<Staged> {
+        // Writing the manifest would follow a link of that name.
+        disk::remove(&self.path.join(MANIFEST))?;
+        let found = fs::metadata(&self.path).doing("read", &self.path)?;
+        let mut walk = Walk::new(&self.path, &found)?;
+        if !walk.list_in_place(Path::new(""), true)? {
+            let problem = "a received checkpoint holds a hard link or a special file";
+            return Err(StoreError::Invalid(problem.into()));
         }
         let manifest = walk.manifest;
         self.publish(manifest, first_index)
@@ -184,17 +199,21 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    /// `false` if it meets a link of either kind, so that the tree needs copying after all.
-    fn list_in_place(&mut self, relative: &Path) -> Result<bool> {
+    /// `false` if it meets a link that it may not keep, so that the tree needs copying after all.
+    fn list_in_place(&mut self, relative: &Path, keeps_symlinks: bool) -> Result<bool> {
         for name in disk::names(&self.staging.join(relative))? {
             let relative = relative.join(name);
             let path = self.staging.join(&relative);
             let found = path.symlink_metadata().doing("read", &path)?;
             if found.is_dir() {
                 self.manifest.directories.push(Name::new(&relative));
-                if !self.list_in_place(&relative)? {
+                if !self.list_in_place(&relative, keeps_symlinks)? {
                     return Ok(false);
                 }
+            } else if keeps_symlinks && found.is_symlink() {
+                let target = fs::read_link(&path).doing("read", &path)?;
+                let link = (Name::new(&relative), Name::new(&target));
+                self.manifest.links.push(link);
             } else if !found.is_file() || found.nlink() > 1 {
                 return Ok(false);
             } else if relative != Path::new(MANIFEST) {
@@ -239,4 +258,29 @@ fn copy_file(from: &Path, found: &Metadata, to: &Path) -> Result<Digest> {
         }
         Ok(())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_in_a_received_checkpoint_are_not_followed() {
+        let root = tempfile::tempdir().unwrap();
+        let (trial, outside) = (root.path().join("trial"), root.path().join("outside"));
+        fs::write(&outside, "the driver's").unwrap();
+        let staging = Staging::new(&trial).unwrap();
+        fs::create_dir(staging.path().join("deep")).unwrap();
+        fs::write(staging.path().join("state"), "abc").unwrap();
+        for name in ["deep/link", MANIFEST] {
+            symlink(&outside, staging.path().join(name)).unwrap();
+        }
+
+        assert_eq!(staging.finish_received(0).unwrap().bytes, 3);
+        let checkpoint = trial.join(CheckpointId::directory_name(0));
+        assert_eq!(checkpoint.join("deep/link").read_link().unwrap(), outside);
+        let manifest = fs::read(checkpoint.join(MANIFEST)).unwrap();
+        assert!(String::from_utf8_lossy(&manifest).contains("deep/link"));
+        assert_eq!(fs::read_to_string(&outside).unwrap(), "the driver's");
+    }
 }

@@ -29,7 +29,7 @@ pub enum Purpose {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Welcome {
     pub agent: AgentId,
-    /// Either end gives the other up after so long a silence.
+    /// The driver gives an agent up after so long a silence.
     pub timeout: Duration,
     /// A file in the experiment's directory that holds `run`. An agent that reads that there is on
     /// the driver's disk, and not merely on one with the same path.
@@ -44,6 +44,11 @@ impl Welcome {
     /// The time between heartbeats.
     pub fn pulse(&self) -> Duration {
         self.timeout / 5
+    }
+
+    /// An agent waits longer than the driver, which could otherwise take its end for a crash.
+    pub fn agents_timeout(&self) -> Duration {
+        self.timeout + 2 * self.pulse()
     }
 }
 

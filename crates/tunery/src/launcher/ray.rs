@@ -9,7 +9,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender, select};
 use tunery_core::controller::{Launch, LauncherEvent};
@@ -34,6 +34,8 @@ const TICK: Duration = Duration::from_millis(100);
 const DRAINING_TIME: Duration = Duration::from_millis(500);
 /// How long the end of a run waits for Ray to be told of it.
 const CLOSING_TIME: Duration = Duration::from_secs(10);
+/// So many actors, one after the other, may fail to join before the run ends.
+const MOST_FAILED_STARTS: u32 = 5;
 
 pub enum Order {
     /// Start an actor that calls [`Actor::join`].
@@ -53,6 +55,8 @@ pub enum Report {
     Died(WorkerId, String),
     /// The actor has gone with its node.
     Lost(WorkerId),
+    /// The actor cannot be a worker, which may be the fault of its node alone.
+    Unfit(WorkerId, String),
     Broken(String),
 }
 
@@ -70,6 +74,8 @@ pub fn ray_launcher(payload: File, network: Network) -> (impl Launcher, Placer) 
         reports: report_receiver,
         all: HashMap::new(),
         of_agent: HashMap::new(),
+        failed_starts: None,
+        last_awake: SystemTime::now(),
     };
     let options = ClusterOptions {
         network,
@@ -85,6 +91,10 @@ struct Actors {
     reports: Receiver<Report>,
     all: HashMap<WorkerId, Tracked>,
     of_agent: HashMap<AgentId, WorkerId>,
+    /// Since an actor last joined. `None` until one has.
+    failed_starts: Option<u32>,
+    /// By the wall clock, which also runs while the machine sleeps.
+    last_awake: SystemTime,
 }
 
 /// A worker's exit is reported once its connection has ended and the cause is known.
@@ -96,6 +106,10 @@ struct Tracked {
     exit: Option<WorkerExit>,
     /// When it is no longer waited for.
     deadline: Option<Instant>,
+    /// The count at its launch, so that actors that fail together count once.
+    failed_starts: Option<u32>,
+    /// Until then its death is put down to the driver's own silence.
+    excused_until: Option<Instant>,
 }
 
 impl Tracked {
@@ -150,6 +164,8 @@ impl Actors {
                     node: None,
                     exit: None,
                     deadline: None,
+                    failed_starts: self.failed_starts,
+                    excused_until: None,
                 };
                 self.all.insert(worker, tracked);
                 let ticket = hub.ticket().clone();
@@ -188,6 +204,7 @@ impl Actors {
             return hub.hang_up(agent);
         };
         (tracked.agent, tracked.node) = (Some(agent), Some(member.node));
+        self.failed_starts = Some(0);
         self.of_agent.insert(agent, tracked.launch.worker);
         hub.launch(agent, tracked.launch.clone());
     }
@@ -211,6 +228,7 @@ impl Actors {
     }
 
     fn on_report(&mut self, hub: &Hub, report: Report) {
+        self.excuse_after_sleep(hub);
         let (worker, cause) = match report {
             Report::Nodes(nodes) => {
                 return hub.report(LauncherEvent::Capacity(Capacity {
@@ -219,6 +237,7 @@ impl Actors {
                 }));
             }
             Report::Broken(problem) => return hub.report(LauncherEvent::Broken { problem }),
+            Report::Unfit(worker, problem) => return self.on_unfit(hub, worker, problem),
             Report::Died(worker, cause) => (worker, Some(cause)),
             Report::Lost(worker) => (worker, None),
         };
@@ -226,6 +245,9 @@ impl Actors {
             return;
         };
         let exit = cause.map_or(tracked.lost("has died"), |cause| {
+            if tracked.excused_until.is_some_and(|it| Instant::now() < it) {
+                return tracked.lost("gave up on the driver, which was suspended");
+            }
             let output = hub.output_of(worker).map(|path| output_tail(&path));
             let details = format!("{}\n{cause}", output.unwrap_or_default());
             WorkerExit::Ended(Failure {
@@ -240,7 +262,32 @@ impl Actors {
         tracked.deadline = Some(Instant::now() + DRAINING_TIME);
     }
 
+    fn on_unfit(&mut self, hub: &Hub, worker: WorkerId, problem: String) {
+        let Some(tracked) = self.all.get(&worker) else {
+            return;
+        };
+        if tracked.failed_starts == self.failed_starts {
+            self.failed_starts = self.failed_starts.map(|count| count + 1);
+        }
+        let has_hope = self.failed_starts.is_some_and(|it| it < MOST_FAILED_STARTS);
+        if has_hope && tracked.node.is_none() {
+            self.conclude(hub, worker, WorkerExit::Lost { reason: problem });
+        } else {
+            hub.report(LauncherEvent::Broken { problem });
+        }
+    }
+
+    /// Actors end themselves when the driver is silent, and Ray reports that as any other death.
+    fn excuse_after_sleep(&mut self, hub: &Hub) {
+        let before = std::mem::replace(&mut self.last_awake, SystemTime::now());
+        if before.elapsed().is_ok_and(|gap| gap >= hub.timeout()) {
+            let until = Some(Instant::now() + hub.timeout());
+            (self.all.values_mut()).for_each(|tracked| tracked.excused_until = until);
+        }
+    }
+
     fn on_tick(&mut self, hub: &Hub) {
+        self.excuse_after_sleep(hub);
         let (now, mut lost) = (Instant::now(), Vec::new());
         for (worker, tracked) in &mut self.all {
             if tracked.deadline.take_if(|it| *it <= now).is_some() {

@@ -122,22 +122,23 @@ class Placer(threading.Thread):
         try:
             ray.get(call)
         except (exceptions.RayTaskError, exceptions.RuntimeEnvSetupError) as error:
-            self._refuse(getattr(error, "cause", error))
+            self._refuse(worker, getattr(error, "cause", error))
         except exceptions.ActorUnavailableError:
             # Ray does not know yet what has become of it.
             placed.call = placed.actor.node_id.remote()
         except exceptions.RayError as error:
             if getattr(error, "actor_init_failed", False):
-                self._refuse(error)
+                self._refuse(worker, error)
             elif self._went_with_its_node(placed, error):
                 self._engine.lost(worker)
             else:
                 self._engine.died(worker, str(error))
 
-    def _refuse(self, error: object) -> None:
-        self._engine.broken(
+    def _refuse(self, worker: int, error: object) -> None:
+        self._engine.unfit(
+            worker,
             f"a Ray actor cannot be a worker: {error}\nEvery node needs the driver's "
-            "versions of Python and Tunery, and a way to reach the driver"
+            "versions of Python and Tunery, and a way to reach the driver",
         )
 
     def _went_with_its_node(self, placed: _Placed, error: Exception) -> bool:

@@ -3,11 +3,15 @@
 use std::io::{self, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
 use crate::cluster::channel::closed;
 use crate::cluster::messages::{AgentId, FromAgent, Purpose, Welcome};
 use crate::cluster::{Channel, Ticket, lock};
 use crate::wire::{Kind, encode};
+
+/// Firewalls forget a quiet connection, and those for files have no heartbeat.
+const LONGEST_IDLE: Duration = Duration::from_secs(5);
 
 pub(super) struct Line {
     ticket: Ticket,
@@ -15,7 +19,7 @@ pub(super) struct Line {
     control: Mutex<Channel>,
     /// The same socket, for while a writer holds the lock.
     handle: TcpStream,
-    idle: Mutex<Vec<FileChannel>>,
+    idle: Mutex<Vec<(FileChannel, Instant)>>,
     /// `None` once they are cut.
     file_handles: Mutex<Option<Vec<Weak<TcpStream>>>>,
 }
@@ -64,10 +68,11 @@ impl Line {
 
     /// Lends a connection for files. One that fails is not used again.
     pub fn with_files<T>(&self, act: impl FnOnce(&mut Channel) -> io::Result<T>) -> io::Result<T> {
-        let idle = lock(&self.idle).pop();
+        lock(&self.idle).retain(|(_, since)| since.elapsed() < LONGEST_IDLE);
+        let idle = lock(&self.idle).pop().map(|(channel, _)| channel);
         let mut lent = idle.map_or_else(|| self.dial_for_files(), Ok)?;
         let outcome = act(&mut lent.channel)?;
-        lock(&self.idle).push(lent);
+        lock(&self.idle).push((lent, Instant::now()));
         Ok(outcome)
     }
 
@@ -76,7 +81,9 @@ impl Line {
         let (channel, ()) = Channel::dial(&self.ticket, &Purpose::Files(self.agent))?;
         let handle = Arc::new(channel.stream().try_clone()?);
         let mut handles = lock(&self.file_handles);
-        (handles.as_mut().ok_or_else(closed)?).push(Arc::downgrade(&handle));
+        let handles = handles.as_mut().ok_or_else(closed)?;
+        handles.retain(|it| it.strong_count() > 0);
+        handles.push(Arc::downgrade(&handle));
         Ok(FileChannel {
             channel,
             _handle: handle,

@@ -70,7 +70,9 @@ struct Seat {
 impl Agent {
     pub fn join(ticket: &Ticket) -> io::Result<Self> {
         let (control, welcome): (_, Welcome) = Channel::dial(ticket, &Purpose::Control)?;
-        control.stream().set_read_timeout(Some(welcome.timeout))?;
+        control
+            .stream()
+            .set_read_timeout(Some(welcome.agents_timeout()))?;
         Ok(Self {
             line: Line::open(ticket, &control, &welcome)?,
             control,
@@ -251,9 +253,11 @@ impl Forwarder<'_> {
         match event {
             LauncherEvent::Capacity(_) => None,
             LauncherEvent::Warning(text) => Some(FromAgent::Warning(text)),
-            LauncherEvent::Broken { problem } => {
-                Some(FromAgent::Leaving(format!("is of no use: {problem}")))
-            }
+            LauncherEvent::Broken { problem } => Some(match self.member.offer {
+                Offer::Node(_) => FromAgent::Leaving(format!("is of no use: {problem}")),
+                // Its worker's exit follows and counts. A lost one would be started for ever.
+                Offer::Worker(_) => FromAgent::Warning(problem),
+            }),
             LauncherEvent::Ready { worker, mut host } => {
                 host.node.clone_from(&self.member.node);
                 Some(FromAgent::Ready(worker, host))

@@ -18,6 +18,7 @@ use crate::cluster::{Channel, lock};
 pub(super) fn start(hub: Arc<Hub>, peer: Arc<Peer>, stream: TcpStream) -> io::Result<()> {
     stream.set_nonblocking(false)?;
     let handle = Arc::new(stream.try_clone()?);
+    lock(&peer.file_sockets).retain(|it| it.strong_count() > 0);
     lock(&peer.file_sockets).push(Arc::downgrade(&handle));
     let serve = move || -> io::Result<()> {
         let (mut channel, _handle) = (Channel::new(stream), handle);
@@ -73,7 +74,7 @@ fn take_checkpoint(
         }
     };
     let received = receive_tree(channel, staging.path(), |_| true)?.map_err(Refusal::from);
-    Ok(received.and_then(|()| Ok(staging.finish(first_index)?)))
+    Ok(received.and_then(|()| Ok(staging.finish_received(first_index)?)))
 }
 
 /// By position, since every connection shares the file's offset.

@@ -1,8 +1,9 @@
 //! The agent on one node of an allocation: the local launcher, with what Slurm has granted here.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tunery_core::resources::MEMORY;
@@ -13,6 +14,8 @@ use crate::cluster::agent::{Agent, Farewell};
 use crate::cluster::messages::{Member, Offer, Work};
 use crate::launcher::local::{LocalLauncher, LocalOptions};
 use crate::machine::{self, Overrides};
+
+const REJOIN_PAUSE: Duration = Duration::from_secs(1);
 
 /// Libraries such as Lightning would take each trial for one rank of a job of many, and a search
 /// inside a trial would take itself for requeued.
@@ -42,11 +45,28 @@ pub fn serve_node() -> io::Result<()> {
         signal_hook::flag::register(signal, is_signalled.clone())?;
     }
     // A node that was given up comes back without its workers, if the driver is still there.
+    let mut joined = Agent::join(&ticket);
     loop {
-        let served = Agent::join(&ticket).and_then(|it| serve(it, &node, &is_signalled));
+        let served = joined.and_then(|it| serve(it, &node, &is_signalled));
         match served.map_err(|error| io::Error::other(format!("node {node}: {error}")))? {
             Farewell::CutOff(_) if !is_signalled.load(Ordering::Relaxed) => {}
             _ => return Ok(()),
+        }
+        joined = rejoin(&ticket, &is_signalled);
+    }
+}
+
+/// Outlasts a broken network. A refusal means that the driver is gone.
+fn rejoin(ticket: &Ticket, is_signalled: &AtomicBool) -> io::Result<Agent> {
+    let is_final = |error: &io::Error| {
+        use ErrorKind::{ConnectionRefused, PermissionDenied};
+        matches!(error.kind(), ConnectionRefused | PermissionDenied)
+            || is_signalled.load(Ordering::Relaxed)
+    };
+    loop {
+        match Agent::join(ticket) {
+            Err(error) if !is_final(&error) => std::thread::sleep(REJOIN_PAUSE),
+            joined => return joined,
         }
     }
 }
