@@ -70,6 +70,10 @@ impl Controller {
         };
         let Some(reason) = reason else { return };
         self.close(RunEndCause::Stopped, reason.text.clone(), false);
+        self.stop_live_trials(&reason);
+    }
+
+    fn stop_live_trials(&mut self, reason: &Reason) {
         for trial in self.state.live.clone() {
             self.decide(
                 trial,
@@ -134,6 +138,12 @@ impl Controller {
             self.state.live.is_empty() && self.search_is_over() && self.recovery.is_none();
         if !(nothing_left || self.closing.is_some()) {
             return;
+        }
+        if let Some(closing) = self.closing.as_ref().filter(|it| !it.is_interruption())
+            && self.state.counts.pending > 0
+        {
+            // A trial that lost its last save is queued again, but nothing will run any more.
+            self.stop_live_trials(&Reason::new(&closing.end.reason));
         }
         self.retire_idle_workers();
         self.hurry_deletes();

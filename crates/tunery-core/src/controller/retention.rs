@@ -160,14 +160,16 @@ impl Controller {
     }
 
     fn beyond_experiments_best(&self, trial: &Trial) -> Vec<CheckpointId> {
-        let kept = self.state.spec.checkpoints.experiment_num_to_keep;
-        let last = kept.and_then(|kept| self.ranking.0.iter().nth(kept as usize - 1));
-        let Some(last) = last else { return Vec::new() };
-        let score = self.state.spec.experiment_score();
-        let worse = trial
-            .checkpoints
-            .iter()
-            .filter(|it| Rank::of(it, score) > *last);
+        let Some(kept) = self.state.spec.checkpoints.experiment_num_to_keep else {
+            return Vec::new();
+        };
+        let last = self.ranking.0.iter().nth(kept as usize - 1);
+        let worse = trial.checkpoints.iter().filter(|checkpoint| {
+            let rank = Rank::of(checkpoint, self.state.spec.experiment_score());
+            // One that fell out of its trial's best, and that only a pin kept, competes no more.
+            let is_out = checkpoint.committed && !self.ranking.0.contains(&rank);
+            is_out || last.is_some_and(|last| rank > *last)
+        });
         worse.map(|checkpoint| checkpoint.id).collect()
     }
 

@@ -1,6 +1,7 @@
 //! Takes a name for a new experiment. Whatever had the name is set aside whole.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use crate::bucket::{Bucket, REQUESTS_AT_ONCE};
@@ -39,10 +40,18 @@ pub(super) fn take(place: &Place, writer: &str) -> Result<(Lease, Option<Locatio
 }
 
 fn acquire(place: &Place, writer: &str) -> Result<Lease> {
-    if let Medium::Disk(root) = &place.medium {
+    let Medium::Disk(root) = &place.medium else {
+        return Lease::acquire(place, writer);
+    };
+    let attempt = || {
         fs::create_dir_all(root.join(METADATA_DIRECTORY)).doing("create", root)?;
+        Lease::acquire(place, writer)
+    };
+    match attempt() {
+        // A rival has just set the directory aside, which happens once for a name.
+        Err(StoreError::Io { source, .. }) if source.kind() == ErrorKind::NotFound => attempt(),
+        outcome => outcome,
     }
-    Lease::acquire(place, writer)
 }
 
 fn is_lease(key: &str) -> bool {

@@ -34,6 +34,13 @@ fn seeds() -> Range<u64> {
 }
 
 #[test]
+fn seeds_that_once_found_a_fault_pass() {
+    for seed in [2301, 43386, 56283] {
+        run(&Scenario::random(seed));
+    }
+}
+
+#[test]
 fn every_invariant_holds_under_random_faults() {
     let fails = |seed: &u64| catch_unwind(|| run(&Scenario::random(*seed))).is_err();
     let describe = |seed| (seed, Scenario::random(seed).spec.scheduler.name);

@@ -1,6 +1,6 @@
 //! A disk that drops unsynced writes, holding the real journal format, and a checkpoint store.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use tunery_core::controller::{CheckpointAction, Damage, Event, StoreEvent};
@@ -36,6 +36,8 @@ pub struct Storage {
     /// What a power cut would leave.
     pub durable: ExperimentState,
     pub checkpoints: BTreeMap<CheckpointId, Files>,
+    /// Those that this run has fetched.
+    verified: BTreeSet<CheckpointId>,
     broken: bool,
 }
 
@@ -69,6 +71,7 @@ impl Storage {
         self.synced_bytes = segment.len();
         self.segments.push(segment);
         self.unsynced.clear();
+        self.verified.clear();
         (self.synced_transactions, self.fsync_is_due, self.broken) = (0, false, false);
         self.durable = state.clone();
         state
@@ -164,7 +167,9 @@ impl Storage {
             }
             CheckpointAction::Fetch => {
                 let is_sound = files.is_some_and(|files| {
-                    files.truncated |= files.durable && agenda.chance(scenario.faults.damage);
+                    // No reader can notice damage that strikes after it has verified.
+                    let strikes = files.durable && agenda.chance(scenario.faults.damage);
+                    files.truncated |= self.verified.insert(id) && strikes;
                     files.local |= files.durable;
                     !files.truncated
                 });
