@@ -46,7 +46,7 @@ ROWS = {
         },
     ),
     "torch": Row(
-        "The same, the driver having imported torch",
+        "Trials a second, fresh, torch in the driver",
         both("tuners.trials", 500, 10, reuse=False, torch=True),
     ),
     "results": Row(

@@ -11,6 +11,7 @@ ENTRY = Path(__file__).parents[2] / "benchmarks" / "search" / "run.py"
 
 
 @pytest.mark.full
+@pytest.mark.timeout(900)
 def test_the_quick_mode_prints_every_table(tmp_path):
     runs = [
         {
