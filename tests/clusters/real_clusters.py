@@ -6,6 +6,7 @@ Each node has an empty disk of its own at `private`, and shares the rest with th
 import ctypes
 import os
 import re
+import signal
 import socket
 import subprocess
 import time
@@ -94,17 +95,18 @@ class Ray:
     @contextmanager
     def entered(self, patch):
         """Replaces the nodes that an earlier test has ruined."""
-        for node in list(self.nodes):
-            if node.all_processes["raylet"][0].process.poll() is not None:
-                self.remove_node(node)
-        wait_until(lambda: self._alive() == 1 + len(self.nodes), "Ray knows its nodes")
+        wait_until(self._has_settled, "Ray knows its nodes")
         while len(self.nodes) < 2:
             self.add_node(num_cpus=2)
         patch.setenv("RAY_ADDRESS", self.cluster.address)
         yield
 
-    def _alive(self):
-        return sum(it["Alive"] for it in self.cluster.global_state.node_table())
+    def _has_settled(self):
+        for node in list(self.nodes):
+            if not is_running(node.all_processes["raylet"][0].process.pid):
+                self.remove_node(node)
+        alive = sum(it["Alive"] for it in self.cluster.global_state.node_table())
+        return alive == 1 + len(self.nodes)
 
     def init(self, **options):
         tunery.init(self.cluster.address, driver_address="127.0.0.1", **options)
@@ -151,12 +153,65 @@ class Slurm:
         finally:
             self.call("scancel", job)
 
+    @contextmanager
+    def submitted(self, script, *request):
+        """A batch job. If the test fails, it shows what the job and Slurm have said."""
+        job = Job(self, script, request)
+        try:
+            yield job
+        finally:
+            print(job.account())
+            self.call("scancel", "--quiet", job.id)
+
     def init(self, **options):
         tunery.init(backend="slurm", driver_address="127.0.0.1", **options)
 
     def close(self):
         wait_until(lambda: not self.call("squeue", "-h"), "all jobs have ended")
         self.daemons.communicate()
+
+
+class Job:
+    def __init__(self, slurm, script, request):
+        self.slurm, self.output = slurm, script.with_suffix(".out")
+        files = [f"--chdir={script.parent}", f"--output={self.output}"]
+        options = ["--parsable", "--open-mode=append", *files, *request]
+        self.id = slurm.call("sbatch", *options, script).strip()
+
+    def state(self):
+        return self.slurm.call("squeue", "-h", "-tall", "-o%T", "-j", self.id).strip()
+
+    def wait_until(self, condition, what):
+        def is_so():
+            state = self.state()
+            is_live = state in ("PENDING", "CONFIGURING", "RUNNING", "COMPLETING")
+            found = condition()
+            assert found or is_live, (
+                f"the job is {state}, and was to go on until {what}"
+            )
+            return found
+
+        wait_until(is_so, what)
+
+    def requeue(self):
+        """Signals the job as a time limit or a pre-emption does."""
+        self.slurm.call("scontrol", "requeue", self.id)
+        self.wait_until(lambda: self.state() == "PENDING", "it is back in the queue")
+
+    def release(self):
+        """Spares a requeued job its two minutes of waiting.
+
+        Nodes refuse a job in the second in which they have ended it ("Job credential
+        revoked"), and Slurm then gives the job up. Its clock may lag by a tick.
+        """
+        time.sleep(1.1)
+        self.slurm.call("scontrol", "update", f"JobId={self.id}", "StartTime=now")
+
+    def account(self):
+        log = Path(self.slurm.configuration).with_name("log").read_text()
+        output = self.output.read_text() if self.output.exists() else "no output"
+        state = self.slurm.call("scontrol", "show", "job", self.id)
+        return "\n".join([state, output, *log.splitlines()[-40:]])
 
 
 def _facts(pid):
@@ -191,3 +246,10 @@ def signal_all(pids, number):
     for pid in pids:
         with suppress(ProcessLookupError):
             os.kill(pid, number)
+
+
+def kill_all(pids):
+    """Stops them first, so that none lives to report another's end."""
+    signal_all(pids, signal.SIGSTOP)
+    signal_all(pids, signal.SIGKILL)
+    wait_until(lambda: not any(map(is_running, pids)), "the killed processes are gone")

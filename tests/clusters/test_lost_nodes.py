@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from cluster_trials import hold_until, node, post, report_state, state_of, tuner
-from real_clusters import is_running, node_processes, signal_all, wait_until
+from real_clusters import is_running, kill_all, node_processes, signal_all, wait_until
 
 from tunery import tune
 
@@ -39,7 +39,7 @@ def test_a_trial_goes_on_elsewhere_from_its_checkpoint(
         try:
             signal_all(processes, signal.SIGSTOP)
             if fate == "killed":
-                signal_all(processes, signal.SIGKILL)
+                kill_all(processes)
             step_until((tmp_path / "resumed").exists)
             # The old attempt wakes to report its own step 3, and finds itself cut off.
             signal_all(processes, signal.SIGCONT)
@@ -48,7 +48,7 @@ def test_a_trial_goes_on_elsewhere_from_its_checkpoint(
             while not runner.is_finished():
                 runner.step()
         finally:
-            signal_all(processes, signal.SIGKILL)
+            kill_all(processes)
 
     (result,) = runner.get_results()
     assert result.error is None

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 from cluster_trials import meet, report_state, state_of, tuner
-from real_clusters import wait_until
 
 import tunery
 from tunery import tune
@@ -85,21 +84,15 @@ def test_a_job_that_slurm_stops_and_requeues_carries_on(slurm_cluster, tmp_path)
         (here / "finished").touch()
     """
     (tmp_path / "job.py").write_text(textwrap.dedent(script))
-    request = ["--parsable", "-N2", "-n2", "--requeue", f"--chdir={tmp_path}"]
-    job = slurm_cluster.call("sbatch", *request, tmp_path / "job.py").strip()
 
-    def is_pending():
-        return slurm_cluster.call("squeue", "-h", "-o%T", "-j", job) == "PENDING\n"
+    def have_saved():
+        return len(list(tmp_path.glob("saved-*"))) == 2
 
-    try:
-        wait_until(lambda: len(list(tmp_path.glob("saved-*"))) == 2, "both have saved")
-        # It signals the job as a time limit or a pre-emption does.
-        slurm_cluster.call("scontrol", "requeue", job)
-        wait_until(is_pending, "the job is back in the queue")
+    with slurm_cluster.submitted(tmp_path / "job.py", "-N2", "-n2", "--requeue") as job:
+        job.wait_until(have_saved, "both have saved")
+        job.requeue()
         assert not (tmp_path / "finished").exists()
-        slurm_cluster.call("scontrol", "update", f"JobId={job}", "StartTime=now")
-        wait_until((tmp_path / "finished").exists, "the job has finished")
-    finally:
-        slurm_cluster.call("scancel", "--quiet", job)
+        job.release()
+        job.wait_until((tmp_path / "finished").exists, "the script has finished")
     results = tune.ResultGrid(tune.ExperimentAnalysis(str(tmp_path / "kept")))
     assert [(it.error, it.metrics["start"]) for it in results] == [(None, 7)] * 2
