@@ -30,7 +30,7 @@ def test_a_trial_goes_on_elsewhere_from_its_checkpoint(
     def step_until(condition):
         wait_until(lambda: runner.step() or condition(), "the experiment gets there")
 
-    cluster.init(node_timeout_s=8)
+    cluster.init(node_timeout_s=5)
     storage = unshared if fate == "frozen" else tmp_path
     with tuner(trainable, storage, stop=lambda trial, result: False).start() as runner:
         step_until((tmp_path / "victim").exists)

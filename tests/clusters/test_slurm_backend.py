@@ -1,12 +1,15 @@
 """What only the Slurm back end does."""
 
 import os
+import signal
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
 from cluster_trials import meet, report_state, state_of, tuner
+from real_clusters import is_running, kill_all, node_processes, signal_all, wait_until
 
 import tunery
 from tunery import tune
@@ -58,6 +61,47 @@ def test_only_what_was_granted_is_used(slurm_cluster, monkeypatch, tmp_path):
         one_gpu = tune.with_resources(trainable, {"cpu": 0.5, "gpu": 1})
         results = tuner(one_gpu, tmp_path, num_samples=3).fit()
     assert sorted(it.metrics["devices"] for it in results) == ["0", "0", "1"]
+
+
+@pytest.mark.full
+def test_a_frozen_node_rejoins_and_a_run_without_nodes_ends(
+    slurm_cluster, monkeypatch, tmp_path
+):
+    def trainable(config):
+        (tmp_path / f"worker-{os.getpid()}").touch()
+        time.sleep(600)
+
+    def workers():
+        return {int(it.name.split("-")[1]) for it in tmp_path.glob("worker-*")}
+
+    def statuses():
+        return sorted(it.status for it in runner.get_trials())
+
+    def step_until(condition, what):
+        wait_until(lambda: runner.step() or condition(), what)
+
+    whole_node = tune.with_resources(trainable, {"cpu": 2})
+    with slurm_cluster.entered(monkeypatch):
+        slurm_cluster.init(node_timeout_s=5)
+        with tuner(whole_node, tmp_path, name="kept", num_samples=2).start() as runner:
+            step_until(lambda: len(workers()) == 2, "each node has a trial")
+            frozen, other = workers()
+            processes = node_processes(frozen)
+            try:
+                signal_all(processes, signal.SIGSTOP)
+                step_until(lambda: "PENDING" in statuses(), "the node is given up")
+            finally:
+                signal_all(processes, signal.SIGCONT)
+            step_until(lambda: len(workers()) == 3, "the trial runs again")
+            (fresh,) = workers() - {frozen, other}
+            assert node_processes(fresh)[0] == processes[0]
+            assert not is_running(frozen)
+
+            kill_all(node_processes(fresh) + node_processes(other))
+            with pytest.raises(tune.TuneError, match="no node is left: .* node n[12]"):
+                step_until(lambda: False, "the run ends")
+    assert statuses() == ["PENDING"] * 2
+    assert tune.Tuner.can_restore(tmp_path / "kept")
 
 
 @pytest.mark.full

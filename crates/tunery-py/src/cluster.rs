@@ -157,6 +157,10 @@ impl RayPlacer {
         self.report(Report::Nodes(nodes.into_iter().map(node).collect()));
     }
 
+    fn placed(&self, worker: u64) {
+        self.report(Report::Placed(WorkerId(worker)));
+    }
+
     fn died(&self, worker: u64, cause: String) {
         self.report(Report::Died(WorkerId(worker), cause));
     }

@@ -45,7 +45,7 @@ class TuneConfig:
         queue_trials: Waits for resources that the cluster does not have yet.
         debug: Runs one trial at a time with the terminal attached, for `breakpoint()`.
         start_method: How workers start: `"fork_server"` (on Linux) or `"spawn"`.
-        launch_timeout_s: For a worker to start, except on Ray.
+        launch_timeout_s: For a worker to start; on Ray, once it is placed.
         restore_timeout_s: For a class trainable to set itself up and restore.
         save_timeout_s: For a class trainable to save.
         reset_timeout_s: For `reset_config`.

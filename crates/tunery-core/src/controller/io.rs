@@ -33,6 +33,10 @@ impl Event {
 pub enum LauncherEvent {
     /// Sent at the start and at every change. Workers of a node that is gone exit as `Lost`.
     Capacity(Capacity),
+    /// A back end that places workers has found room for this one, so its start is timed from now.
+    Placed {
+        worker: WorkerId,
+    },
     /// The worker can take an assignment.
     Ready {
         worker: WorkerId,

@@ -105,6 +105,7 @@ impl Controller {
     pub(super) fn on_launcher_event(&mut self, event: LauncherEvent) {
         match event {
             LauncherEvent::Capacity(capacity) => self.on_capacity(capacity),
+            LauncherEvent::Placed { worker } => self.on_placed(worker),
             LauncherEvent::Ready { worker, host } => self.on_ready(worker, host),
             LauncherEvent::Message { worker, message } => self.on_message(worker, message),
             LauncherEvent::Exited { worker, exit } => self.on_exit(worker, exit),
@@ -161,6 +162,15 @@ impl Controller {
         self.workers.all.insert(id, worker);
         self.workers.unready.insert(id);
         id
+    }
+
+    fn on_placed(&mut self, id: WorkerId) {
+        let is_starting = |it: &Worker| {
+            it.host.is_none() && it.wait.is_none() && !matches!(it.phase, Phase::Leaving)
+        };
+        if self.workers.all.get(&id).is_some_and(is_starting) {
+            self.set_wait(id, Some(Wait::Launch));
+        }
     }
 
     fn on_ready(&mut self, id: WorkerId, host: WorkerHost) {

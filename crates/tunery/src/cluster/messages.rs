@@ -24,6 +24,9 @@ pub enum Purpose {
     Control,
     /// Answered by `()`, and then used for [`Errand`]s.
     Files(AgentId),
+    /// Says that the agent has outlived its control connection, so no crash has ended that.
+    /// Answered by `()`.
+    Survivor(WorkerId),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -10,7 +10,11 @@ from typing import Any
 
 import ray
 from ray import exceptions
-from ray.util.placement_group import placement_group, remove_placement_group
+from ray.util.placement_group import (
+    placement_group,
+    placement_group_table,
+    remove_placement_group,
+)
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from tunery import _native
@@ -27,6 +31,17 @@ class _Placed:
     node_id: Any
     #: A call that fails when the actor does.
     call: Any
+    #: Resolves when Ray has reserved the group. `None` from then on.
+    room: Any = None
+
+
+def _resolved(references: dict[int, Any]) -> list[int]:
+    """The workers whose reference has a value or an error by now."""
+    workers = {it: worker for worker, it in references.items() if it is not None}
+    if not workers:
+        return []
+    done, _ = ray.wait(list(workers), num_returns=len(workers), timeout=0)
+    return [workers[it] for it in done]
 
 
 class Placer(threading.Thread):
@@ -67,10 +82,11 @@ class Placer(threading.Thread):
             if time.monotonic() >= nodes_due:
                 self._report_nodes()
                 nodes_due = time.monotonic() + _NODES_PERIOD_S
-            calls = {it.call: worker for worker, it in self._placed.items() if it.call}
-            if calls:
-                for call in ray.wait(list(calls), num_returns=len(calls), timeout=0)[0]:
-                    self._explain(calls[call])
+            for worker in _resolved({n: it.room for n, it in self._placed.items()}):
+                self._placed[worker].room = None
+                self._engine.placed(worker)
+            for worker in _resolved({n: it.call for n, it in self._placed.items()}):
+                self._explain(worker)
 
     def _start(
         self, worker: int, ticket: str, bundles: list[dict[str, float]], strategy: str
@@ -92,6 +108,10 @@ class Placer(threading.Thread):
         ).remote()
         placed.node_id = placed.actor.node_id.remote()
         placed.call = placed.actor.run.remote(ticket, worker, self._surroundings)
+        if group is None:
+            self._engine.placed(worker)
+        else:
+            placed.room = group.ready()
 
     def _release(self, worker: int) -> None:
         if placed := self._placed.pop(worker, None):
@@ -114,7 +134,16 @@ class Placer(threading.Thread):
         if nodes != self._nodes:
             self._nodes = nodes
             self._engine.set_nodes(nodes)
+            self._report_displaced()
         return set(alive)
+
+    def _report_displaced(self) -> None:
+        """Ray keeps an actor waiting if its node dies before it has started."""
+        started = set(_resolved({n: it.node_id for n, it in self._placed.items()}))
+        for worker, it in self._placed.items():
+            is_starting = it.group and not it.room and worker not in started
+            if is_starting and placement_group_table(it.group)["state"] != "CREATED":
+                self._engine.lost(worker)
 
     def _explain(self, worker: int) -> None:
         placed = self._placed[worker]

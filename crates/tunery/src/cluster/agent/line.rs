@@ -12,6 +12,7 @@ use crate::wire::{Kind, encode};
 
 /// Firewalls forget a quiet connection, and those for files have no heartbeat.
 const LONGEST_IDLE: Duration = Duration::from_secs(5);
+const LAST_WORD_TIME: Duration = Duration::from_secs(2);
 
 pub(super) struct Line {
     ticket: Ticket,
@@ -95,6 +96,16 @@ impl Line {
         for handle in handles.iter().filter_map(Weak::upgrade) {
             let _ = handle.shutdown(Shutdown::Both);
         }
+    }
+
+    /// Cuts the line even if the message cannot be written.
+    pub fn cut_after(&self, message: FromAgent) {
+        let (done, sent) = crossbeam_channel::bounded(1);
+        std::thread::scope(|scope| {
+            scope.spawn(move || done.send(self.send(&[message])));
+            let _ = sent.recv_timeout(LAST_WORD_TIME);
+            self.cut();
+        });
     }
 
     /// The control connection goes first, so that no failed transfer is reported as a trial's.

@@ -40,6 +40,9 @@ pub enum Farewell {
     Dismissed,
     /// It has told the driver why it cannot go on.
     Left,
+    /// The driver has gone silent.
+    Unheard,
+    /// The connection has ended without a word.
     CutOff(String),
 }
 
@@ -191,12 +194,15 @@ fn obey(control: &mut Channel, shared: &Arc<Shared>) -> Farewell {
                 }
             }
             Err(error) => {
-                // That also frees a thread that waits to write.
-                shared.line.cut();
-                return Farewell::CutOff(match error.kind() {
-                    ErrorKind::WouldBlock | ErrorKind::TimedOut => "it has gone silent".into(),
-                    _ => error.to_string(),
-                });
+                // Cutting also frees a thread that waits to write.
+                if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) {
+                    shared.line.cut();
+                    return Farewell::CutOff(error.to_string());
+                }
+                // The other direction may still work.
+                let reason = "no longer hears the driver".into();
+                shared.line.cut_after(FromAgent::Leaving(reason));
+                return Farewell::Unheard;
             }
         }
     }
@@ -251,7 +257,7 @@ impl Forwarder<'_> {
     /// `None` for what goes later, or not at all.
     fn translate(&mut self, event: LauncherEvent) -> Option<FromAgent> {
         match event {
-            LauncherEvent::Capacity(_) => None,
+            LauncherEvent::Capacity(_) | LauncherEvent::Placed { .. } => None,
             LauncherEvent::Warning(text) => Some(FromAgent::Warning(text)),
             LauncherEvent::Broken { problem } => Some(match self.member.offer {
                 Offer::Node(_) => FromAgent::Leaving(format!("is of no use: {problem}")),

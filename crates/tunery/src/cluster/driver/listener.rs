@@ -66,6 +66,12 @@ pub(super) async fn accept(hub: Arc<Hub>, listener: TcpListener) {
 
 async fn serve(hub: Arc<Hub>, mut stream: TcpStream) -> io::Result<()> {
     let purpose = timeout(HANDSHAKE_TIME, greeting(&mut stream)).await??;
+    if let Purpose::Survivor(worker) = purpose {
+        hub.notify(Notice::CutOff(worker));
+        let mut answer = Vec::new();
+        encode(&mut answer, Kind::Message, &()).map_err(io::Error::other)?;
+        return stream.write_all(&answer).await;
+    }
     let stream = stream.into_std()?;
     if let Purpose::Files(agent) = purpose {
         let peer = hub.peer(agent).ok_or_else(closed)?;

@@ -72,6 +72,8 @@ pub enum Notice {
     Exited(WorkerId, WorkerExit),
     /// Nothing of this agent's reaches the runner or the disk any more.
     Parted(AgentId, Parting),
+    /// This worker's agent has lost its connection and is about to end, by no fault of the trial's.
+    CutOff(WorkerId),
     /// The run is over.
     Close,
 }

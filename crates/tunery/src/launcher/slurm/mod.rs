@@ -201,7 +201,7 @@ impl Allocation {
                     hub.report_exit(worker, exit);
                 }
             }
-            Notice::Close => {}
+            Notice::CutOff(_) | Notice::Close => {}
         }
     }
 

@@ -49,7 +49,7 @@ pub fn serve_node() -> io::Result<()> {
     loop {
         let served = joined.and_then(|it| serve(it, &node, &is_signalled));
         match served.map_err(|error| io::Error::other(format!("node {node}: {error}")))? {
-            Farewell::CutOff(_) if !is_signalled.load(Ordering::Relaxed) => {}
+            Farewell::Unheard | Farewell::CutOff(_) if !is_signalled.load(Ordering::Relaxed) => {}
             _ => return Ok(()),
         }
         joined = rejoin(&ticket, &is_signalled);

@@ -3,12 +3,12 @@
 //! Ray's API is Python's, so a thread there takes [`Order`]s and answers with [`Report`]s. Trials'
 //! messages pass through neither.
 
+mod actor;
+
 use std::collections::HashMap;
 use std::fs::File;
-use std::io;
-use std::os::fd::OwnedFd;
+use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender, select};
@@ -18,16 +18,15 @@ use tunery_core::protocol::WorkerExit;
 use tunery_core::record::Failure;
 use tunery_core::resources::{Capacity, Node, Resources};
 
+pub use actor::Actor;
+
 use super::Launcher;
-use super::local::{LocalLauncher, LocalOptions};
 use crate::cluster::Ticket;
-use crate::cluster::agent::{Agent, Farewell, Resident};
 use crate::cluster::driver::{
     ClusterLauncher, ClusterOptions, Hub, Manager, Network, Notice, Parting,
 };
 use crate::cluster::messages::{AgentId, Member, Offer};
-use crate::machine::{self, Machine};
-use crate::supervision::{Program, output_tail};
+use crate::supervision::output_tail;
 
 const TICK: Duration = Duration::from_millis(100);
 /// For the last messages of an actor that has died, whose forks may hold its socket open.
@@ -51,6 +50,8 @@ pub enum Order {
 pub enum Report {
     /// The nodes that are alive, at first and at every change.
     Nodes(Vec<Node>),
+    /// Ray has reserved the actor's resources, and is starting it.
+    Placed(WorkerId),
     /// The actor's process has died, on a node that lives. The text is Ray's.
     Died(WorkerId, String),
     /// The actor has gone with its node.
@@ -103,7 +104,10 @@ struct Tracked {
     /// While it is connected.
     agent: Option<AgentId>,
     node: Option<String>,
+    /// As its agent has told it.
     exit: Option<WorkerExit>,
+    /// As Ray has told it, which cannot tell a crash from the end of an actor that was cut off.
+    death: Option<WorkerExit>,
     /// When it is no longer waited for.
     deadline: Option<Instant>,
     /// The count at its launch, so that actors that fail together count once.
@@ -132,7 +136,13 @@ impl Manager for Actors {
                     Ok(notice) => self.on_notice(hub, notice),
                 },
                 recv(self.reports) -> report => match report {
-                    Ok(report) => self.on_report(hub, report),
+                    Ok(report) => {
+                        // What an actor said before it died may explain its death.
+                        if self.catch_up(hub, notices).is_break() {
+                            break;
+                        }
+                        self.on_report(hub, report);
+                    }
                     Err(_) => {
                         let problem = "the connection to Ray has ended".into();
                         break hub.report(LauncherEvent::Broken { problem });
@@ -154,6 +164,16 @@ impl Actors {
         let _ = self.orders.send(order);
     }
 
+    fn catch_up(&mut self, hub: &Hub, notices: &Receiver<Notice>) -> ControlFlow<()> {
+        for notice in notices.try_iter().take(notices.len()) {
+            match notice {
+                Notice::Close => return ControlFlow::Break(()),
+                notice => self.on_notice(hub, notice),
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
     fn on_notice(&mut self, hub: &Hub, notice: Notice) {
         match notice {
             Notice::Launch(launch) => {
@@ -163,6 +183,7 @@ impl Actors {
                     agent: None,
                     node: None,
                     exit: None,
+                    death: None,
                     deadline: None,
                     failed_starts: self.failed_starts,
                     excused_until: None,
@@ -191,6 +212,7 @@ impl Actors {
                 }
             }
             Notice::Parted(agent, parting) => self.on_parted(hub, agent, parting),
+            Notice::CutOff(worker) => self.on_cut_off(hub, worker),
             Notice::Close => {}
         }
     }
@@ -216,15 +238,27 @@ impl Actors {
         };
         let worker = tracked.launch.worker;
         tracked.agent = None;
-        match (tracked.exit.take(), parting) {
-            (Some(exit), _) => self.conclude(hub, worker, exit),
-            (None, Parting::Lost(how)) => {
-                let exit = tracked.lost(&how);
-                self.conclude(hub, worker, exit);
-            }
+        let exit = tracked.exit.take().or_else(|| match parting {
+            Parting::Lost(how) => Some(tracked.lost(&how)),
+            Parting::Closed => tracked.death.take(),
+        });
+        match exit {
+            Some(exit) => self.conclude(hub, worker, exit),
             // Only Ray knows whether the trial crashed or its node did.
-            (None, Parting::Closed) => tracked.deadline = Some(Instant::now() + hub.timeout()),
+            None => tracked.deadline = Some(Instant::now() + hub.timeout()),
         }
+    }
+
+    fn on_cut_off(&mut self, hub: &Hub, worker: WorkerId) {
+        let Some(tracked) = self.all.get_mut(&worker) else {
+            return;
+        };
+        let exit = tracked.lost("has lost its connection to the driver");
+        let Some(agent) = tracked.agent else {
+            return self.conclude(hub, worker, exit);
+        };
+        tracked.exit.get_or_insert(exit);
+        hub.hang_up(agent);
     }
 
     fn on_report(&mut self, hub: &Hub, report: Report) {
@@ -236,12 +270,14 @@ impl Actors {
                     places_workers: true,
                 }));
             }
+            Report::Placed(worker) => return hub.report(LauncherEvent::Placed { worker }),
             Report::Broken(problem) => return hub.report(LauncherEvent::Broken { problem }),
             Report::Unfit(worker, problem) => return self.on_unfit(hub, worker, problem),
             Report::Died(worker, cause) => (worker, Some(cause)),
             Report::Lost(worker) => (worker, None),
         };
-        let Some(tracked) = self.all.get_mut(&worker).filter(|it| it.exit.is_none()) else {
+        let is_open = |it: &&mut Tracked| it.exit.is_none() && it.death.is_none();
+        let Some(tracked) = self.all.get_mut(&worker).filter(is_open) else {
             return;
         };
         let exit = cause.map_or(tracked.lost("has died"), |cause| {
@@ -258,7 +294,7 @@ impl Actors {
         if tracked.agent.is_none() {
             return self.conclude(hub, worker, exit);
         }
-        tracked.exit = Some(exit);
+        tracked.death = Some(exit);
         tracked.deadline = Some(Instant::now() + DRAINING_TIME);
     }
 
@@ -306,73 +342,5 @@ impl Actors {
         self.all.remove(&worker);
         self.order(Order::Release(worker));
         hub.report_exit(worker, exit);
-    }
-}
-
-/// The agent inside an actor.
-pub struct Actor {
-    agent: Agent,
-    member: Member,
-    payload: File,
-}
-
-impl Actor {
-    pub fn join(ticket: &Ticket, worker: WorkerId, node: String) -> io::Result<Self> {
-        let mut agent = Agent::join(ticket)?;
-        let offer = Offer::Worker(worker);
-        Ok(Self {
-            payload: agent.payload()?,
-            member: Member { node, offer },
-            agent,
-        })
-    }
-
-    /// Makes this process the worker, and gives the worker's socket and payload.
-    pub fn host(self) -> io::Result<(OwnedFd, File)> {
-        let (launcher, socket) = Resident::new(bare_machine())?;
-        let payload = self.payload.try_clone()?;
-        self.serve(launcher)?;
-        Ok((socket, payload))
-    }
-
-    /// Has `server` start the worker, as a process of its own.
-    pub fn supervise(self, server: Program) -> io::Result<()> {
-        let launcher = LocalLauncher::new(LocalOptions {
-            server,
-            spawn: None,
-            machine: bare_machine(),
-            payload: Some(self.payload.try_clone()?.into()),
-            terminal: false,
-        });
-        self.serve(launcher)
-    }
-
-    /// When the service ends, so does the process, whatever its trial is doing.
-    fn serve(self, launcher: impl Launcher + 'static) -> io::Result<()> {
-        let serve = move || {
-            let never = AtomicBool::new(false);
-            let served = self.agent.serve(self.member, Box::new(launcher), &never);
-            match served {
-                // The driver is about to have it killed, which Ray does not report as a crash.
-                Ok(Farewell::Dismissed) => std::thread::sleep(CLOSING_TIME),
-                Ok(Farewell::Left) => {}
-                Ok(Farewell::CutOff(problem)) => eprintln!("the driver is lost: {problem}"),
-                Err(error) => eprintln!("the worker cannot be started: {error}"),
-            }
-            // SAFETY: it takes no pointers.
-            unsafe { libc::_exit(1) }
-        };
-        let thread = std::thread::Builder::new().name("tunery-agent".into());
-        thread.spawn(serve).map(drop)
-    }
-}
-
-/// Ray has already given the actor its share, and has set `CUDA_VISIBLE_DEVICES`.
-fn bare_machine() -> Machine {
-    Machine {
-        hostname: machine::hostname(),
-        ip: machine::ip_address(),
-        resources: Default::default(),
-        gpus: Vec::new(),
     }
 }

@@ -2,60 +2,25 @@
 
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
-use std::time::Duration;
 
-use tunery_core::controller::Launch;
 use tunery_core::ids::WorkerId;
 
-use super::driver::Network;
-use super::messages::{Errand, Purpose, Welcome};
-use super::transfer::{Entry, is_reserved, receive_tree};
-use super::{Channel, Ticket};
-use crate::launcher::ray::{Order, Placer, ray_launcher};
-use crate::launcher::{Events, LaunchContext, Launcher};
+use super::{Driver, PATIENCE, join};
+use crate::cluster::messages::{Errand, Purpose, Welcome};
+use crate::cluster::transfer::{Entry, is_reserved, receive_tree};
+use crate::cluster::{Channel, Ticket};
 use crate::wire::{Kind, encode};
 
 /// Runs `test` against a driver that listens.
 fn with_driver(test: impl FnOnce(&Ticket)) {
-    let (directory, runtime) = (
-        tempfile::tempdir().unwrap(),
-        tokio::runtime::Runtime::new().unwrap(),
-    );
-    let network = Network::new(Some("127.0.0.1"), None).unwrap();
-    let (mut launcher, placer) = ray_launcher(tempfile::tempfile().unwrap(), network);
-    let (sender, _events) = crossbeam_channel::unbounded();
-    let context = LaunchContext {
-        events: Events::new(sender),
-        runtime: runtime.handle().clone(),
-        directory: directory.path().into(),
-    };
-    launcher.start(context).unwrap();
-    launcher.launch(Launch {
-        worker: WorkerId(0),
-        resources: Arc::default(),
-        placement: Default::default(),
-    });
-    let Placer {
-        orders,
-        reports: _reports,
-    } = placer;
-    let Ok(Order::Start { ticket, .. }) = orders.recv() else {
-        panic!("a launch is an order to start");
-    };
-    test(&ticket);
+    let mut driver = Driver::start(None);
+    test(&driver.launch(WorkerId(0)));
 }
 
 fn connect(ticket: &Ticket) -> TcpStream {
     let stream = TcpStream::connect(("127.0.0.1", ticket.port)).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream
-        .set_read_timeout(Some(Duration::from_secs(60)))
-        .unwrap();
-    stream
-}
-
-fn join(ticket: &Ticket) -> io::Result<(Channel, Welcome)> {
-    Channel::dial(ticket, &Purpose::Control)
 }
 
 #[test]
