@@ -28,6 +28,14 @@ def wait_until(condition, what, seconds=180):
     return found
 
 
+def step_until(runner, condition, what):
+    deadline = time.monotonic() + 180
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        runner.step()
+    return found
+
+
 def require_loopback_only():
     interfaces = [name for _, name in socket.if_nameindex()]
     routes = Path("/proc/net/route").read_text().splitlines()[1:]

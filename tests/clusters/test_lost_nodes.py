@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from cluster_trials import hold_until, node, post, report_state, state_of, tuner
-from real_clusters import is_running, kill_all, node_processes, signal_all, wait_until
+from real_clusters import is_running, kill_all, node_processes, signal_all, step_until
 
 from tunery import tune
 
@@ -27,23 +27,20 @@ def test_a_trial_goes_on_elsewhere_from_its_checkpoint(
                 (tmp_path / "resumed").touch()
                 hold_until((tmp_path / "back").exists)
 
-    def step_until(condition):
-        wait_until(lambda: runner.step() or condition(), "the experiment gets there")
-
     cluster.init(node_timeout_s=5)
     storage = unshared if fate == "frozen" else tmp_path
     with tuner(trainable, storage, stop=lambda trial, result: False).start() as runner:
-        step_until((tmp_path / "victim").exists)
+        step_until(runner, (tmp_path / "victim").exists, "it has saved twice")
         victim = json.loads((tmp_path / "victim").read_text())
         processes = node_processes(victim)
         try:
             signal_all(processes, signal.SIGSTOP)
             if fate == "killed":
                 kill_all(processes)
-            step_until((tmp_path / "resumed").exists)
+            step_until(runner, (tmp_path / "resumed").exists, "it runs elsewhere")
             # The old attempt wakes to report its own step 3, and finds itself cut off.
             signal_all(processes, signal.SIGCONT)
-            step_until(lambda: not is_running(victim))
+            step_until(runner, lambda: not is_running(victim), "the old one is gone")
             (tmp_path / "back").touch()
             while not runner.is_finished():
                 runner.step()

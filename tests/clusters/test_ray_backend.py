@@ -5,7 +5,7 @@ import time
 
 import pytest
 from cluster_trials import tuner
-from real_clusters import wait_until
+from real_clusters import step_until, wait_until
 
 import tunery
 from tunery import tune
@@ -56,27 +56,42 @@ def test_an_address_implies_ray(on_ray, monkeypatch):
     assert not ray.is_initialized()
 
 
+def slow_start(directory):
+    """A runtime environment in which no actor starts until the file `over` exists."""
+
+    def hold():
+        (directory / "starting").touch()
+        while not (directory / "over").exists():
+            time.sleep(0.1)
+
+    return {"worker_process_setup_hook": hold}
+
+
+def test_bundles_that_outnumber_their_places_fail_at_once(on_ray, tmp_path):
+    on_ray.init()
+    for cpus, strategy in [(1, "STRICT_SPREAD"), (1.25, "PACK")]:
+        bundles = tune.PlacementGroupFactory([{"CPU": cpus}] * 3, strategy)
+        with pytest.raises(Exception, match="needs 3 bundles of .* have room for 2"):
+            tuner(tune.with_resources(lambda config: None, bundles), tmp_path).fit()
+
+
 def test_a_start_is_timed_once_ray_has_found_room(on_ray, tmp_path):
     import ray
 
-    def start_slowly():
-        while not (tmp_path / "over").exists():
-            time.sleep(0.1)
-
-    on_ray.init(runtime_env={"worker_process_setup_hook": start_slowly})
+    on_ray.init(runtime_env=slow_start(tmp_path))
     rival = ray.util.placement_group([{"CPU": 2}] * 2)
     assert rival.wait(180)
     try:
         with tuner(
             lambda config: None, tmp_path, launch_timeout_s=0.5
         ).start() as runner:
-            wait_until(lambda: runner.step() or runner.get_trials(), "there is a trial")
+            step_until(runner, runner.get_trials, "there is a trial")
             until = time.monotonic() + 1.5
             while time.monotonic() < until:
                 runner.step()
             assert [it.status for it in runner.get_trials()] == ["PENDING"]
             ray.util.remove_placement_group(rival)
-            wait_until(lambda: runner.step() or runner.is_finished(), "it times out")
+            step_until(runner, runner.is_finished, "it times out")
     finally:
         (tmp_path / "over").touch()
     assert "did not start within 0.5 s" in str(runner.get_results()[0].error)
@@ -105,21 +120,40 @@ def test_a_waiting_trial_is_demand_and_takes_a_node_that_joins(on_ray, tmp_path)
         return tune.PlacementGroupFactory([{config["name"]: needs[config["name"]]}])
 
     on_ray.init()
-    with tuner(
-        tune.with_resources(trainable, request),
-        tmp_path,
-        {"name": tune.grid_search(list(needs))},
-        queue_trials=True,
-    ).start() as runner:
-        wait_until(lambda: runner.step() or has_demand(), "the autoscaler sees demand")
+    space = {"name": tune.grid_search(list(needs))}
+    trainable = tune.with_resources(trainable, request)
+    with tuner(trainable, tmp_path, space, queue_trials=True).start() as runner:
+        step_until(runner, has_demand, "the autoscaler sees demand")
         node = on_ray.add_node(
             num_cpus=0, num_gpus=1, memory=2**40, resources={"licence": 1}
         )
-        try:
-            while not runner.is_finished():
-                runner.step()
-        finally:
-            on_ray.remove_node(node)
+        step_until(runner, runner.is_finished, "all have run")
     results = runner.get_results()
     assert [it.metrics["node"] for it in results] == [node.node_id] * 3
     assert results[0].metrics["devices"] == "0"
+
+    # Without queue_trials, a trial that waits for that node does not outlast it.
+    assert ray.util.placement_group([{"licence": 1}]).wait(180)
+    with tuner(trainable, tmp_path, {"name": "licence"}).start() as runner:
+        step_until(runner, runner.get_trials, "a trial waits")
+        on_ray.remove_node(node)
+        with pytest.raises(Exception, match="a trial needs .*licence"):
+            step_until(runner, runner.is_finished, "the run ends")
+
+
+def test_a_node_that_dies_under_a_starting_actor_is_lost(on_ray, tmp_path, capfd):
+    import ray
+
+    on_ray.init(runtime_env=slow_start(tmp_path))
+    with tuner(lambda config: {"loss": 1}, tmp_path).start() as runner:
+        try:
+            step_until(runner, (tmp_path / "starting").exists, "an actor starts")
+            groups = ray.util.placement_group_table().values()
+            (group,) = (it for it in groups if it["state"] == "CREATED")
+            nodes = {it.node_id: it for it in on_ray.nodes}
+            on_ray.remove_node(nodes[group["bundles_to_node_id"][0]])
+        finally:
+            (tmp_path / "over").touch()
+        step_until(runner, runner.is_finished, "the trial has run elsewhere")
+    assert runner.get_results()[0].error is None
+    assert "a worker that was starting has died" in "".join(capfd.readouterr())

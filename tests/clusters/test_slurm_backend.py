@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from cluster_trials import meet, report_state, state_of, tuner
-from real_clusters import is_running, kill_all, node_processes, signal_all, wait_until
+from real_clusters import is_running, kill_all, node_processes, signal_all, step_until
 
 import tunery
 from tunery import tune
@@ -77,29 +77,28 @@ def test_a_frozen_node_rejoins_and_a_run_without_nodes_ends(
     def statuses():
         return sorted(it.status for it in runner.get_trials())
 
-    def step_until(condition, what):
-        wait_until(lambda: runner.step() or condition(), what)
-
     whole_node = tune.with_resources(trainable, {"cpu": 2})
     with slurm_cluster.entered(monkeypatch):
         slurm_cluster.init(node_timeout_s=5)
         with tuner(whole_node, tmp_path, name="kept", num_samples=2).start() as runner:
-            step_until(lambda: len(workers()) == 2, "each node has a trial")
+            step_until(runner, lambda: len(workers()) == 2, "each node has a trial")
             frozen, other = workers()
             processes = node_processes(frozen)
             try:
                 signal_all(processes, signal.SIGSTOP)
-                step_until(lambda: "PENDING" in statuses(), "the node is given up")
+                step_until(
+                    runner, lambda: "PENDING" in statuses(), "the node is given up"
+                )
             finally:
                 signal_all(processes, signal.SIGCONT)
-            step_until(lambda: len(workers()) == 3, "the trial runs again")
+            step_until(runner, lambda: len(workers()) == 3, "the trial runs again")
             (fresh,) = workers() - {frozen, other}
             assert node_processes(fresh)[0] == processes[0]
             assert not is_running(frozen)
 
             kill_all(node_processes(fresh) + node_processes(other))
             with pytest.raises(tune.TuneError, match="no node is left: .* node n[12]"):
-                step_until(lambda: False, "the run ends")
+                step_until(runner, runner.is_finished, "the run ends")
     assert statuses() == ["PENDING"] * 2
     assert tune.Tuner.can_restore(tmp_path / "kept")
 

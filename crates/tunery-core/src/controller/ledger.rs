@@ -179,8 +179,38 @@ pub fn shortfall(
         return Some(too_large_for_a_node(capacity, part, kind));
     }
     let cluster = capacity.total();
-    let (name, problem) = excess(&total, "the cluster has", |name| cluster.get(name))?;
-    Some(format!("{problem}; {}", remedy(name, kind, false)))
+    match excess(&total, "the cluster has", |name| cluster.get(name)) {
+        Some((name, problem)) => Some(format!("{problem}; {}", remedy(name, kind, false))),
+        None => too_many_bundles(capacity, resources),
+    }
+}
+
+/// Bundles that fit one by one and in sum may still outnumber the places for them.
+fn too_many_bundles(capacity: &Capacity, resources: &Resources) -> Option<String> {
+    let bundles = &resources.bundles;
+    let is_spread = resources.strategy == Strategy::StrictSpread;
+    let mut kinds = Vec::from_iter(bundles.iter().filter(|it| **it != Bundle::default()));
+    kinds.dedup();
+    kinds.into_iter().find_map(|bundle| {
+        let wanted = bundles.iter().filter(|it| it.contains(bundle)).count();
+        let places_on = |node: &crate::resources::Node| {
+            let mut taken = Bundle::default();
+            let fits_one_more = |_: &usize| {
+                taken.add(bundle);
+                node.resources.contains(&taken)
+            };
+            let most = if is_spread { 1 } else { wanted };
+            (0..most).take_while(fits_one_more).count()
+        };
+        let places: usize = capacity.nodes.iter().map(places_on).sum();
+        let apart = if is_spread { " on separate nodes" } else { "" };
+        (places < wanted).then(|| {
+            format!(
+                "a trial needs {wanted} bundles of {bundle}{apart}, but the nodes have room for \
+                 {places}; ask for fewer or smaller bundles"
+            )
+        })
+    })
 }
 
 fn too_large_for_a_node(capacity: &Capacity, wanted: &Bundle, kind: TrainableKind) -> String {

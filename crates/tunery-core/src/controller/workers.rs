@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::ledger::{Grant, Ledger};
+use super::ledger::{Grant, Ledger, shortfall};
 use super::timeouts::Wait;
 use super::{Command, Controller, Launch, LauncherEvent, Problem};
 use crate::ids::{AttemptId, CheckpointId, Time, TrialId, WorkerId};
@@ -135,6 +135,28 @@ impl Controller {
         self.admission_due = true;
         if capacity != self.state.capacity {
             self.record(Record::CapacityChanged(capacity));
+            self.call_off_hopeless_launches();
+        }
+    }
+
+    /// A back end that places workers would wait for ever for a node that is gone. Back in the
+    /// queue, their trials are refused like any that does not fit.
+    fn call_off_hopeless_launches(&mut self) {
+        if !self.state.capacity.places_workers || self.state.spec.queue_trials {
+            return;
+        }
+        let kind = self.state.spec.trainable.kind;
+        for id in self.workers.unready.clone() {
+            let worker = &self.workers.all[&id];
+            if shortfall(&self.state.capacity, &worker.resources, kind).is_none() {
+                continue;
+            }
+            if let Some(trial) = worker.phase.trial() {
+                self.unreserve(trial);
+            }
+            if self.workers.idle.contains(&id) {
+                self.retire(id);
+            }
         }
     }
 

@@ -10,11 +10,7 @@ from typing import Any
 
 import ray
 from ray import exceptions
-from ray.util.placement_group import (
-    placement_group,
-    placement_group_table,
-    remove_placement_group,
-)
+from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from tunery import _native
@@ -134,16 +130,7 @@ class Placer(threading.Thread):
         if nodes != self._nodes:
             self._nodes = nodes
             self._engine.set_nodes(nodes)
-            self._report_displaced()
         return set(alive)
-
-    def _report_displaced(self) -> None:
-        """Ray keeps an actor waiting if its node dies before it has started."""
-        started = set(_resolved({n: it.node_id for n, it in self._placed.items()}))
-        for worker, it in self._placed.items():
-            is_starting = it.group and not it.room and worker not in started
-            if is_starting and placement_group_table(it.group)["state"] != "CREATED":
-                self._engine.lost(worker)
 
     def _explain(self, worker: int) -> None:
         placed = self._placed[worker]
