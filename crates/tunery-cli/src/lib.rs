@@ -1,4 +1,6 @@
 //! The `tunery` command, as a library so that the Python package can offer it too.
+//!
+//! The command line is its only promised interface.
 
 mod arguments;
 mod backend;

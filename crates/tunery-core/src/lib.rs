@@ -1,4 +1,6 @@
 //! Trial states, records, the controller and the schedulers of Tunery. No I/O and no clock.
+//!
+//! It serves Tunery's other crates, and changes without notice. Use the `tunery` crate instead.
 
 pub mod analysis;
 pub mod controller;

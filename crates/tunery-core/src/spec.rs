@@ -59,7 +59,6 @@ impl ExperimentSpec {
             seed: self.seed.unwrap_or(0),
             num_samples: self.num_samples,
             prunes: fidelity.prunes,
-            max_resource: fidelity.max_t,
         };
         self.searcher
             .build(context)

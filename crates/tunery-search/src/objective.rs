@@ -14,6 +14,7 @@ pub enum Mode {
 
 impl Mode {
     /// The score on a scale where lower is better. Missing becomes NaN.
+    #[doc(hidden)]
     pub fn loss(self, score: Option<f64>) -> f64 {
         let score = score.unwrap_or(f64::NAN);
         match self {
@@ -23,6 +24,7 @@ impl Mode {
     }
 
     /// Orders scores best first. NaN and missing scores tie for last.
+    #[doc(hidden)]
     pub fn rank(self, a: Option<f64>, b: Option<f64>) -> Ordering {
         rank_losses(self.loss(a), self.loss(b))
     }

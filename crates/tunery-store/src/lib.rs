@@ -2,6 +2,8 @@
 //!
 //! [`Store`] is an experiment's one writer, and [`Experiment`] reads it. `docs/format.md` describes
 //! what is stored.
+//!
+//! It serves Tunery's other crates, and changes without notice. Use the `tunery` crate instead.
 
 mod bucket;
 mod checkpoint;

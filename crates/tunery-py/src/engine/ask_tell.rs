@@ -37,7 +37,6 @@ impl AskTell {
             seed,
             num_samples,
             prunes,
-            max_resource: None,
         };
         Ok(Self {
             searcher: Mutex::new(spec.build(context).map_err(refusal)?),

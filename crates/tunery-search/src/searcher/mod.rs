@@ -55,7 +55,9 @@ pub struct Observation {
     pub losses: Vec<f64>,
 }
 
+/// Why a searcher cannot be built, or cannot go on.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
 pub enum SearchError {
     #[error(transparent)]
     Space(#[from] SpaceError),

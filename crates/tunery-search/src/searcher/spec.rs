@@ -42,9 +42,8 @@ pub struct SearchContext<'a> {
     pub seed: u64,
     /// `None` if unbounded.
     pub num_samples: Option<u64>,
-    /// Whether a scheduler cuts trials short, and the resource of a full training if known.
+    /// Whether a scheduler cuts trials short.
     pub prunes: bool,
-    pub max_resource: Option<f64>,
 }
 
 impl SearcherSpec {

@@ -23,6 +23,7 @@ const SIGNATURES: [(&str, &str); 10] = [
 
 impl Space {
     /// The names that [`Self::distribution`] knows.
+    #[doc(hidden)]
     pub fn distribution_names() -> Vec<&'static str> {
         let numeric = SIGNATURES.iter().map(|(name, _)| *name);
         numeric.chain(["choice", "grid_search"]).collect()
@@ -113,6 +114,7 @@ impl Space {
     }
 
     /// The distribution of this name. The arguments of `choice` and `grid_search` are the options.
+    #[doc(hidden)]
     pub fn distribution(name: &str, arguments: &[Value]) -> Built {
         match name {
             "choice" => return Self::choice(arguments.iter().cloned()),

@@ -52,6 +52,7 @@ pub enum Space {
     Choice(Vec<Space>),
     Grid(Vec<Space>),
     /// A `sample_from`. It samples as this object, which the front replaces with its value.
+    #[doc(hidden)]
     Computed(Arc<Object>),
 }
 
@@ -66,6 +67,7 @@ pub struct SpaceError {
 }
 
 impl SpaceError {
+    #[doc(hidden)]
     pub fn new(problem: impl Into<String>) -> Self {
         Self {
             path: String::new(),
@@ -75,6 +77,7 @@ impl SpaceError {
 
     /// The same mistake, seen from the container that holds its space under `key`.
     #[must_use]
+    #[doc(hidden)]
     pub fn under(mut self, key: impl Display) -> Self {
         let separator = if self.path.is_empty() { "" } else { "/" };
         self.path = format!("{key}{separator}{}", self.path);

@@ -142,6 +142,26 @@ impl Parameters {
         self.has_computed
     }
 
+    /// How many configs there are; infinite with a continuous or computed parameter.
+    pub fn size(&self) -> f64 {
+        if self.has_computed {
+            return f64::INFINITY;
+        }
+        self.size_of(&self.root)
+    }
+
+    fn size_of(&self, node: &Node) -> f64 {
+        match node {
+            Node::Fixed => 1.0,
+            Node::Number(index) => {
+                let count = self.list[*index].kind.count();
+                count.map_or(f64::INFINITY, |count| count as f64)
+            }
+            Node::Choice(_, options) => options.iter().map(|it| self.size_of(&it.1)).sum(),
+            Node::Container(parts) => parts.iter().map(|it| self.size_of(it)).product(),
+        }
+    }
+
     /// Whether the choices before the parameter `index` make it a part of this point.
     pub fn is_active(&self, index: usize, point: &[f64]) -> bool {
         self.list[index]

@@ -19,12 +19,14 @@ enum Fit {
 
 impl Space {
     /// A config with the values of `partial`, and the rest drawn.
+    #[doc(hidden)]
     pub fn complete(&self, partial: &Value, stream: &mut Stream) -> Result<Value, SpaceError> {
         Ok(self.pin(partial)?.sample(stream))
     }
 
     /// Like `complete`, but keeps keys that the space lacks, as a searcher with a space of its own
     /// has them. One that looks like a key which `partial` leaves out is still refused.
+    #[doc(hidden)]
     pub fn complete_with_extras(
         &self,
         partial: &Value,
@@ -35,6 +37,7 @@ impl Space {
 
     /// This space with the values of `partial` as constants. As in Ray, they may lie outside their
     /// distributions; a key that the space lacks is refused. `"a/b"` reaches into nested mappings.
+    #[doc(hidden)]
     pub fn pin(&self, partial: &Value) -> Result<Self, SpaceError> {
         self.pin_point(partial, Fit::Anywhere)
     }

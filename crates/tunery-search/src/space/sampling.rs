@@ -11,6 +11,7 @@ pub(crate) type Picks<'a> = [(&'a [usize], usize)];
 
 impl Space {
     /// Draws a config. A grid is drawn from like a choice. What [`Self::validate`] refuses is null.
+    #[doc(hidden)]
     pub fn sample(&self, stream: &mut Stream) -> Value {
         self.sample_with(&[], &mut Vec::new(), stream)
     }

@@ -15,6 +15,7 @@ impl Map {
     }
 
     /// Takes entries whose keys are known to differ.
+    #[doc(hidden)]
     pub fn from_unique(mut entries: Vec<(Key, Value)>) -> Self {
         entries.shrink_to_fit();
         Self(entries)

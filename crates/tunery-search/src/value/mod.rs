@@ -34,7 +34,9 @@ pub enum Value {
     Map(Map),
     /// A mapping with at least one key that is not text.
     Dict(Vec<(Value, Value)>),
+    #[doc(hidden)]
     Array(Arc<Array>),
+    #[doc(hidden)]
     Object(Arc<Object>),
 }
 
@@ -66,6 +68,7 @@ pub struct Object {
 
 impl Value {
     /// A `Map` if every key is text, else a `Dict`. The keys must differ.
+    #[doc(hidden)]
     pub fn from_pairs(pairs: Vec<(Value, Value)>) -> Self {
         if !pairs.iter().all(|(key, _)| matches!(key, Self::Str(_))) {
             return Self::Dict(pairs);
@@ -110,11 +113,13 @@ impl Value {
     }
 
     /// Whether this is `true` or a number other than zero.
+    #[doc(hidden)]
     pub fn is_truthy(&self) -> bool {
         self.as_f64().is_some_and(|number| number != 0.0)
     }
 
     /// Levels of nesting; 0 for a scalar.
+    #[doc(hidden)]
     pub fn depth(&self) -> usize {
         let deepest = match self {
             Self::List(items) | Self::Tuple(items) => items.iter().map(Self::depth).max(),

@@ -96,7 +96,6 @@ impl Setup {
             seed: self.seed,
             num_samples: self.num_samples,
             prunes: self.prunes,
-            max_resource: None,
         })
     }
 

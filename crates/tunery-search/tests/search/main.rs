@@ -6,3 +6,4 @@ mod driver;
 mod methods;
 mod random_search;
 mod spaces;
+mod study;

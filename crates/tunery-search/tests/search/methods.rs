@@ -218,3 +218,27 @@ fn two_objectives_give_more_hypervolume_than_random_search() {
         .contains("one objective")
     );
 }
+
+#[test]
+fn only_a_small_space_under_early_stopping_keeps_being_covered() {
+    let configs = |name, values, prunes| {
+        let axis = || Space::randint(0, values).unwrap();
+        let space = Space::map([("x", axis()), ("y", axis()), ("z", axis())]);
+        let setup = Setup {
+            prunes,
+            ..Setup::new(name, space)
+        };
+        let loss = |config: &Value| number(config, "x") + number(config, "y");
+        setup.start().run(46, loss).split_off(6)
+    };
+    for name in ["tpe", "gp"] {
+        let [small, unpruned, large] =
+            [(8, true), (8, false), (1000, true)].map(|(values, prunes)| {
+                let covering = configs("sobol", values, prunes);
+                let each = configs(name, values, prunes).into_iter().zip(covering);
+                each.filter(|(ours, sobols)| ours == sobols).count()
+            });
+        assert!((12..=17).contains(&small), "{name}: {small} of 40");
+        assert!(unpruned <= 2 && large == 0, "{name}: {unpruned}, {large}");
+    }
+}

@@ -19,6 +19,9 @@ const ALTERNATIVES: u64 = 16;
 const NEIGHBOURS: usize = 3;
 /// Only the latest trials are looked at for that.
 const REMEMBERED: usize = 1000;
+/// The share of a tiny space's trials that [`interlude`] takes, and the size that halves it.
+const MOST_INTERLUDES: f64 = 0.75;
+const SMALL_SPACE: f64 = 500.0;
 
 pub struct Sobol;
 
@@ -44,6 +47,18 @@ pub fn opening(turn: &mut Turn, scores: &Scores, wanted: Option<usize>) -> Optio
         Kind::Number(_) => turn.stream.random_range(0.4..0.6),
         Kind::Category(_) => turn.stream.random(),
     }))
+}
+
+/// A point in place of the model's, now and then, in a small space under early stopping.
+///
+/// A scheduler stops most trials, however good they all are. In a large space a good config that
+/// is stopped has many near twins left; in a small one it is lost. Average trials in between cost
+/// few steps, and keep the cutoffs where the good ones pass.
+pub fn interlude(turn: &Turn) -> Option<Point> {
+    let size = turn.history.parameters.size();
+    let share = MOST_INTERLUDES * SMALL_SPACE / (SMALL_SPACE + size);
+    let due = |proposals: u64| (share * proposals as f64).floor();
+    (turn.history.prunes && due(turn.number + 1) > due(turn.number)).then(|| next_point(turn))
 }
 
 pub fn next_point(turn: &Turn) -> Point {

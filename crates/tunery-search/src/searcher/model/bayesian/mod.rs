@@ -37,7 +37,8 @@ impl Model for Bayesian {
     fn propose(&self, turn: &mut Turn) -> (Point, Option<Value>) {
         let history = turn.history;
         let scores = Scores::new(history);
-        if let Some(point) = sobol::opening(turn, &scores, self.initial_points) {
+        let opening = sobol::opening(turn, &scores, self.initial_points);
+        if let Some(point) = opening.or_else(|| sobol::interlude(turn)) {
             return (point, None);
         }
         let axes = Axis::all(&history.parameters);
