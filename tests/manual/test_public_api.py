@@ -4,6 +4,7 @@ After adding to it on purpose, run this file as a script to write the listing ag
 changes or goes breaks somebody's program.
 """
 
+import ast
 import importlib
 import inspect
 import pkgutil
@@ -15,7 +16,14 @@ from pathlib import Path
 import tunery
 
 LISTING = Path(__file__).with_name("public_api.txt")
-RUST_API = Path(__file__).parents[2] / "crates" / "tunery" / "src" / "api"
+CRATES = Path(__file__).parents[2] / "crates"
+RUST_API = [
+    *sorted(it for it in CRATES.glob("tunery/src/api/*.rs") if it.stem != "mod"),
+    *(
+        CRATES / "tunery-search" / "src" / it
+        for it in ("study.rs", "space/distributions.rs", "value/map.rs", "value/mod.rs")
+    ),
+]
 # Private modules, and those that need an optional library.
 LEFT_OUT = re.compile(r"\._|\.integrations?\.")
 
@@ -75,12 +83,40 @@ def python_names():
                 yield name + parameters(value)
 
 
+def integrations():
+    """Read from their source, since importing one needs its library."""
+    package = Path(tunery.__file__).parent
+    for path in sorted(package.glob("*/integration*/[a-z]*.py")):
+        module = ".".join(path.relative_to(package.parent).with_suffix("").parts)
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Assign) and ast.unparse(node).startswith("__all__"):
+                yield f"{module}: {' '.join(ast.literal_eval(node.value))}"
+            elif isinstance(node, ast.FunctionDef) and node.name == "__init__":
+                names = [it.arg for it in node.args.args + node.args.kwonlyargs]
+                yield f"{module}: __init__({', '.join(names)})"
+
+
 def rust_items():
-    for path in sorted(RUST_API.glob("*.rs")):
-        items = r"^ *(pub use [^;]*|pub enum [^}]*}|pub [^{;]*)"
+    for path in RUST_API:
         code = re.sub(r" *///.*\n", "", path.read_text())
-        for item in re.findall(items, code, re.M):
-            yield f"rust {path.stem}: {' '.join(item.split())}"
+        code = re.sub(r"#\[doc\(hidden\)]\s*\w*.*", "", code)
+        for item in re.findall(
+            r"^ *(pub enum [^}]*}|pub (?:fn|struct|type) [^{;]*)", code, re.M
+        ):
+            if not item.startswith(("pub struct Array", "pub struct Object")):
+                yield f"rust {path.stem}: {' '.join(item.split())}"
+    for crate in ("tunery", "tunery-search"):
+        code = (CRATES / crate / "src" / "lib.rs").read_text()
+        for item in re.findall(r"(?<!hidden\)])\n(pub [^;]*)", code):
+            yield f"rust {crate}: {' '.join(item.split())}"
+
+
+def routes():
+    server = CRATES / "tunery-cli" / "src" / "dashboard" / "server" / "mod.rs"
+    for path, handlers in re.findall(
+        r'\.(?:route|nest)\("(.*?)", (.*)', server.read_text()
+    ):
+        yield " ".join(["route", path, *re.findall(r"\b(get|post)\(", handlers)])
 
 
 def command_flags():
@@ -97,7 +133,13 @@ def command_flags():
 
 
 def surface():
-    return [*python_names(), *rust_items(), *command_flags()]
+    return [
+        *python_names(),
+        *integrations(),
+        *rust_items(),
+        *command_flags(),
+        *routes(),
+    ]
 
 
 def test_the_public_surface_is_the_listed_one():
