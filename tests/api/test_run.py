@@ -70,3 +70,14 @@ def test_validate_save_restore_finds_a_broken_restore():
     assert validate_save_restore(Counter)
     with pytest.raises(KeyError, match="sum"):
         validate_save_restore(Broken)
+
+
+def test_several_experiments_say_that_they_take_turns(tmp_path, recwarn):
+    def run(**options):
+        shared = {"run": score, "config": {"x": 1}, "storage_path": str(tmp_path)}
+        trials = tune.run_experiments({"a": shared, "b": shared}, verbose=0, **options)
+        assert len(trials) == 2
+        return sum("one after another" in str(it.message) for it in recwarn)
+
+    assert run(concurrent=False) == 0
+    assert run() == 1

@@ -166,7 +166,7 @@ def run_experiments(
     """Runs experiments and returns the trials of them all.
 
     `experiments` is one `Experiment`, a list, or a dict of names and their arguments. Each
-    has the whole machine in turn, whatever `concurrent` says.
+    has the whole machine in turn, and a warning says so unless `concurrent=False`.
     """
     if isinstance(experiments, Mapping):
         experiments = [
@@ -178,6 +178,12 @@ def run_experiments(
     ):
         raise TuneError(
             f"experiments must be an Experiment, a list of them or a dict, not {listed!r}"
+        )
+    if concurrent and len(listed) > 1:
+        warnings.warn(
+            "these experiments will run one after another, each with the whole machine; "
+            "pass concurrent=False to say that this is fine",
+            stacklevel=2,
         )
     tune_options = {"scheduler": scheduler, "reuse_actors": reuse_actors}
     run_options = {
