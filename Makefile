@@ -39,6 +39,7 @@ lint: $(VENV)/has-group-full
 	$(BIN)/ruff check
 	$(BIN)/mypy
 
+bench: export PATH := $(TOOLS):$(PATH)
 bench: $(VENV)/has-group-bench $(VENV)/has-tunery-release
 	$(BIN)/python benchmarks/overhead/run.py $(ARGS)
 

@@ -47,7 +47,11 @@ ROWS = {
     ),
     "torch": Row(
         "Trials a second, fresh, torch in the driver",
-        both("tuners.trials", 500, 10, reuse=False, torch=True),
+        both("tuners.torch_trials", 500, 10, used=False),
+    ),
+    "torch-used": Row(
+        "Trials a second, fresh, torch in the trials too",
+        both("tuners.torch_trials", 500, 6, used=True),
     ),
     "results": Row(
         "Results a second",

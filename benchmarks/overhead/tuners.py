@@ -35,12 +35,8 @@ def fit(
     return results, seconds
 
 
-def trials(
-    tune: Any, directory: str, count: int, reuse: bool, torch: bool = False
-) -> float:
+def trials(tune: Any, directory: str, count: int, reuse: bool) -> float:
     """Trials a second."""
-    if torch:
-        import torch as _  # noqa: F401
 
     def nothing(config: dict[str, Any]) -> dict[str, Any]:
         return {"loss": config["x"]}
@@ -48,6 +44,18 @@ def trials(
     return (
         count / fit(tune, directory, nothing, num_samples=count, reuse_actors=reuse)[1]
     )
+
+
+def torch_trials(tune: Any, directory: str, count: int, used: bool) -> float:
+    """Fresh trials a second, from a driver that has imported torch."""
+    import torch
+
+    def one_tensor(config: dict[str, Any]) -> dict[str, Any]:
+        return {"loss": torch.tensor(config["x"]).square().item()}
+
+    if not used:
+        return trials(tune, directory, count, reuse=False)
+    return count / fit(tune, directory, one_tensor, num_samples=count)[1]
 
 
 def results(tune: Any, directory: str, count: int, callback: bool = False) -> float:

@@ -13,7 +13,7 @@ from summary import Regrets, by_problem, figure, ratios, regrets, table
 
 # Optuna's GP takes eight seconds a run, and can take minutes in a mixed space, so the two
 # GPs meet on these problems only.
-GP_PROBLEMS = ("rastrigin-3", "ackley-5", "rosenbrock-10")
+GP_PROBLEMS = ("rastrigin-3", "ackley-5", "rosenbrock-10", "svr-diabetes")
 COMPARISONS = [
     ("tunery tpe", "optuna tpe"),
     ("tunery tpe", "rustuna tpe"),
