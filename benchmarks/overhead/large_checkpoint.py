@@ -5,15 +5,17 @@ import shutil
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from scale import peak_memory
 from tuners import fit
 
 KEY = "benchmark"
+ROUNDS = 3
 
 
 def write_source(directory: str, megabytes: int) -> Path:
@@ -33,21 +35,43 @@ def timed(*commands: list[Any]) -> float:
     return time.perf_counter() - start
 
 
-def stored(tune: Any, storage: str, source: Path) -> dict[str, float]:
+def stored(tune: Any, storage: str, source: Path) -> tuple[float, int]:
+    """The seconds of a whole `fit()`, and the bytes of the driver's and the worker's memory."""
+
     def save(config: dict[str, Any]) -> None:
         tune.report({"loss": 0}, checkpoint=tune.Checkpoint.from_directory(source))
         tune.report({"loss": 0, "memory": peak_memory()})
 
     results, seconds = fit(tune, storage, save)
-    memory = peak_memory() + results[0].metrics["memory"]
-    return {"s": seconds, "MB of memory, driver and worker": memory / 1e6}
+    return seconds, peak_memory() + results[0].metrics["memory"]
+
+
+def compared(
+    tune: Any, storage: str, source: Path, tool: str, copy: Callable[[int], float]
+) -> dict[str, float]:
+    """Medians of rounds in which the two take turns, since a disk's speed drifts."""
+    rounds = []
+    for number in range(ROUNDS):
+        os.sync()
+        plain = copy(number)
+        os.sync()
+        rounds.append((plain, *stored(tune, f"{storage}/{number}", source)))
+    plain, seconds, memory = zip(*rounds, strict=True)
+    return {
+        "s": median(seconds),
+        f"s for {tool}": median(plain),
+        "× that time": median(seconds) / median(plain),
+        "MB of memory, driver and worker": max(memory) / 1e6,
+    }
 
 
 def to_disk(tune: Any, directory: str, megabytes: int) -> dict[str, float]:
-    source, copy = write_source(directory, megabytes), Path(directory, "copy")
-    plain = timed(["cp", "-r", source, copy], ["sync"])
-    figures = stored(tune, directory, source)
-    return {**figures, "s for cp and sync": plain, "× their time": figures["s"] / plain}
+    source = write_source(directory, megabytes)
+
+    def copy(number: int) -> float:
+        return timed(["cp", "-r", source, f"{directory}/copy{number}"], ["sync"])
+
+    return compared(tune, f"{directory}/runs", source, "cp and sync", copy)
 
 
 @contextmanager
@@ -96,6 +120,8 @@ def to_minio(tune: Any, directory: str, megabytes: int) -> dict[str, float]:
             MC_CONFIG_DIR=f"{directory}/mc",
         )
         timed(["mc", "ready", "local"], ["mc", "mb", "local/bench"])
-        plain = timed(["mc", "cp", source / "weights", "local/bench/copy"])
-        figures = stored(tune, "s3://bench/runs", source)
-    return {**figures, "s for mc cp": plain, "× its time": figures["s"] / plain}
+
+        def copy(number: int) -> float:
+            return timed(["mc", "cp", source / "weights", f"local/bench/copy{number}"])
+
+        return compared(tune, "s3://bench/runs", source, "mc cp", copy)
