@@ -132,6 +132,9 @@ class RayPlacer:
 def check_network(settings: _Network) -> None: ...
 def slurm_nodes() -> int: ...
 def slurm_has_requeued() -> bool: ...
+
+SLURM_UNNAMED: str
+
 def slurm_launcher(
     *,
     agent: list[str],

@@ -48,6 +48,13 @@ def test_in_a_requeued_job_a_named_experiment_resumes(tmp_path, monkeypatch):
     assert [it.metrics["trial_id"] == first for it in fit(2)] == [True, False]
 
 
+def test_in_a_requeued_job_an_unnamed_experiment_warns(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    where = tune.RunConfig(storage_path=str(tmp_path), verbose=0)
+    with pytest.warns(UserWarning, match="has no name, so it starts anew"):
+        tune.Tuner(lambda config: 0, run_config=where).fit()
+
+
 @pytest.mark.full
 def test_only_what_was_granted_is_used(slurm_cluster, monkeypatch, tmp_path):
     def trainable(config):

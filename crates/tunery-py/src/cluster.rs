@@ -235,6 +235,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(check_network, module)?)?;
     module.add_function(wrap_pyfunction!(slurm_nodes, module)?)?;
     module.add_function(wrap_pyfunction!(slurm_has_requeued, module)?)?;
+    module.add("SLURM_UNNAMED", slurm::UNNAMED)?;
     module.add_function(wrap_pyfunction!(slurm_launcher, module)?)?;
     module.add_function(wrap_pyfunction!(survey, module)?)?;
     module.add_function(wrap_pyfunction!(ray_launcher, module)?)?;

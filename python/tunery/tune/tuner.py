@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from tunery import _native, _storage
@@ -186,6 +187,8 @@ class Tuner:
         is_requeued = location is None and _native.slurm_has_requeued()
         if is_requeued and _native.experiment_exists(plan.location):
             resumption = Resumption()
+        elif is_requeued and not definition.run_config.name:
+            warnings.warn(_native.SLURM_UNNAMED, stacklevel=3)
         self._runner = Runner(plan, resumption, by_hand)
         return self._runner
 

@@ -51,6 +51,9 @@ pub fn run(arguments: RunArguments, installation: &Installation) -> Result<Exit,
         ));
     } else if spec.name.is_empty() {
         spec.name = default_name(&spec.trainable.name);
+        if slurm::is_requeued() {
+            note(format_args!("warning: {}", slurm::UNNAMED));
+        }
     }
     let storage = match (arguments.storage_path, storage) {
         (None, Some(storage)) => storage,

@@ -29,6 +29,11 @@ const GATHERING_TIME: Duration = Duration::from_secs(120);
 /// When a whole job is stopped, the driver's own signal comes within this time of its agents'.
 const LAST_SIGNAL: Duration = Duration::from_secs(5);
 
+/// The warning for a requeued job whose experiment has no name to be found by.
+pub const UNNAMED: &str = "Slurm has requeued this job, but the experiment has no name, so it \
+    starts anew. What it did before is kept under a dated name, and can be resumed by its path. \
+    Give it a name, and a requeued job carries on by itself";
+
 /// Whether this is a job that Slurm has put back into its queue and started again.
 pub fn is_requeued() -> bool {
     number("SLURM_RESTART_COUNT").is_some_and(|count| count > 0.0)
