@@ -242,3 +242,17 @@ fn only_a_small_space_under_early_stopping_keeps_being_covered() {
         assert!(unpruned <= 2 && large == 0, "{name}: {unpruned}, {large}");
     }
 }
+
+#[test]
+fn auto_is_tpe_for_a_small_space_under_early_stopping() {
+    let is_like = |other, values, prunes| {
+        let [auto, other] = ["auto", other].map(|name| {
+            let axis = || Space::randint(0, values).unwrap();
+            let setup = Setup::new(name, Space::map([("x", axis()), ("y", axis())]));
+            Setup { prunes, ..setup }.start().run(20, bowl)
+        });
+        auto == other
+    };
+    assert!(is_like("tpe", 20, true));
+    assert!(is_like("gp", 20, false) && is_like("gp", 30, true));
+}

@@ -31,7 +31,7 @@ __all__ = [
 class AutoSearch(ModelSearcher):
     """Chooses and switches methods by the space, the budget and the number of results.
 
-    It starts as `GPSearch`. After 200 results it goes on as `CMAESSearch` if the space is
+    It mostly starts as `GPSearch`. After 200 results it goes on as `CMAESSearch` if the space is
     continuous and the budget large, and as `TPESearch` otherwise.
     """
 

@@ -6,6 +6,7 @@
 use super::bayesian::Bayesian;
 use super::cmaes::Cmaes;
 use super::history::History;
+use super::sobol::SMALL_SPACE;
 use super::tpe::Tpe;
 use super::{Model, Turn};
 use crate::searcher::SearchContext;
@@ -37,8 +38,11 @@ impl Auto {
             && context.objectives.len() == 1
             && !context.prunes
             && context.num_samples.is_none_or(|budget| budget >= needed);
+        // Places on a coarse grid give a Gaussian process nothing to be precise about.
+        let is_coarse = context.prunes && parameters.size() <= SMALL_SPACE;
         Self {
-            early: (parameters.len() <= GP_MAX_PARAMETERS).then(|| Bayesian::new(None)),
+            early: (parameters.len() <= GP_MAX_PARAMETERS && !is_coarse)
+                .then(|| Bayesian::new(None)),
             late: if suits_cmaes {
                 Box::new(Cmaes::new(context.seed, CMAES_SIGMA))
             } else {

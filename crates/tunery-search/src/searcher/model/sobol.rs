@@ -21,7 +21,7 @@ const NEIGHBOURS: usize = 3;
 const REMEMBERED: usize = 1000;
 /// The share of a tiny space's trials that [`interlude`] takes, and the size that halves it.
 const MOST_INTERLUDES: f64 = 0.75;
-const SMALL_SPACE: f64 = 500.0;
+pub const SMALL_SPACE: f64 = 500.0;
 
 pub struct Sobol;
 
