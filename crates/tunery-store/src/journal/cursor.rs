@@ -134,18 +134,18 @@ impl Cursor {
             });
         let length = link.sealed.unwrap_or(u64::MAX).min(segment.bytes);
         let mut unsound = false;
-        scan(segment, end.bytes.min(length)..length, |line: Line| {
+        scan(segment, end.bytes.min(length)..length, |line: &Line| {
             let damaged = |problem: String| segment.damaged(self.lines + 1, problem);
-            match line.content {
+            match &line.content {
                 Err(Fault::Unsound) => unsound = true,
                 _ if unsound => return Err(damaged(MISMATCH.into())),
-                Err(Fault::Unreadable(problem)) => return Err(damaged(problem)),
+                Err(Fault::Unreadable(problem)) => return Err(damaged(problem.clone())),
                 Ok(Transaction { at, records }) => {
                     for (position, record) in records.iter().enumerate() {
-                        state.apply(at, record).map_err(|it| damaged(it.0))?;
+                        state.apply(*at, record).map_err(|it| damaged(it.0))?;
                         self.histories
                             .note(state, record, end, line.bytes, position);
-                        visit(state, at, record);
+                        visit(state, *at, record);
                     }
                     end.bytes += line.bytes;
                     self.lines += 1;
