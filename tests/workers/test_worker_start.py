@@ -163,6 +163,27 @@ def test_torch_is_preloaded_reseeded_and_its_tensors_are_plain(run_script):
     )
 
 
+@pytest.mark.full
+def test_a_worker_runs_its_own_finalizers_but_not_torchs(run_script):
+    run_script(
+        """
+        import pathlib, weakref
+        import torch
+
+        def trainable(config):
+            mark = pathlib.Path("finalized").absolute()
+            weakref.finalize(torch, mark.touch)
+            due = [it.peek()[1].__module__ for it in weakref.finalize._registry if it.atexit]
+            return {"torchs": due.count("torch.library"), "mark": str(mark)}
+
+        in_the_driver = [it.peek()[1].__module__ for it in weakref.finalize._registry]
+        metrics = fit(trainable)[0].metrics
+        assert "torch.library" in in_the_driver and metrics["torchs"] == 0
+        assert pathlib.Path(metrics["mark"]).exists()
+        """
+    )
+
+
 def test_thread_counts_follow_the_request_unless_set(fit, start_method, monkeypatch):
     def trainable(config):
         return {"threads": os.environ["OMP_NUM_THREADS"]}

@@ -119,9 +119,20 @@ class Preloader:
                 import_module(name)
         if is_ours:
             del os.environ[guard]
+        _spare_torch_operators()
         self._known = len(sys.modules)
         # A collection would write to every object, and so copy the pages that forks share.
         gc.freeze()
+
+
+def _spare_torch_operators() -> None:
+    """Unregistering them at its exit would be most of what a worker with PyTorch costs."""
+    if "torch.library" not in sys.modules:
+        return
+    for finalizer in list(getattr(sys.modules["weakref"].finalize, "_registry", ())):
+        waiting = finalizer.peek()
+        if waiting and getattr(waiting[1], "__module__", None) == "torch.library":
+            finalizer.atexit = False
 
 
 def _appendable_file() -> int:
