@@ -143,17 +143,17 @@ pub fn shortfall(
     kind: TrainableKind,
 ) -> Option<String> {
     let (nodes, bundles) = (&capacity.nodes, &resources.bundles);
-    if resources.strategy == Strategy::StrictSpread && bundles.len() > 1 {
+    let apart = nonempty(bundles).count();
+    if resources.strategy == Strategy::StrictSpread && apart > 1 {
         let offered = if capacity.places_workers {
             nodes.len()
         } else {
             1
         };
-        if bundles.len() > offered {
+        if apart > offered {
             return Some(format!(
-                "a trial needs {} nodes for its STRICT_SPREAD bundles, but can have {offered} \
-                 here; use another strategy or fewer bundles",
-                bundles.len()
+                "a trial needs {apart} nodes for its STRICT_SPREAD bundles, but can have \
+                 {offered} here; use another strategy or fewer bundles"
             ));
         }
     }
@@ -185,11 +185,25 @@ pub fn shortfall(
     }
 }
 
+/// An empty bundle takes no place.
+fn nonempty(bundles: &[Bundle]) -> impl Iterator<Item = &Bundle> {
+    bundles.iter().filter(|it| **it != Bundle::default())
+}
+
+/// How often a share of a GPU fits into a node's devices, since it cannot span two.
+fn shares_of_devices(share: Amount, devices: Amount) -> usize {
+    if share == Amount::ZERO || share >= Amount::ONE {
+        return usize::MAX;
+    }
+    let count = devices.0.div_ceil(Amount::ONE.0) * (Amount::ONE.0 / share.0);
+    count.try_into().unwrap_or(usize::MAX)
+}
+
 /// Bundles that fit one by one and in sum may still outnumber the places for them.
 fn too_many_bundles(capacity: &Capacity, resources: &Resources) -> Option<String> {
     let bundles = &resources.bundles;
     let is_spread = resources.strategy == Strategy::StrictSpread;
-    let mut kinds = Vec::from_iter(bundles.iter().filter(|it| **it != Bundle::default()));
+    let mut kinds = Vec::from_iter(nonempty(bundles));
     kinds.dedup();
     kinds.into_iter().find_map(|bundle| {
         let wanted = bundles.iter().filter(|it| it.contains(bundle)).count();
@@ -200,7 +214,8 @@ fn too_many_bundles(capacity: &Capacity, resources: &Resources) -> Option<String
                 node.resources.contains(&taken)
             };
             let most = if is_spread { 1 } else { wanted };
-            (0..most).take_while(fits_one_more).count()
+            let shares = shares_of_devices(bundle.get(GPU), node.resources.get(GPU));
+            (0..most.min(shares)).take_while(fits_one_more).count()
         };
         let places: usize = capacity.nodes.iter().map(places_on).sum();
         let apart = if is_spread { " on separate nodes" } else { "" };
@@ -277,4 +292,45 @@ fn remedy(name: &str, kind: TrainableKind, is_one_machine: bool) -> String {
         }
     };
     format!("lower {key:?} in {setting}{alternative}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::resources::Node;
+
+    fn on_two_nodes(bundles: &[Bundle], strategy: Strategy) -> Option<String> {
+        let node = |number| Node {
+            id: NodeId(number),
+            name: number.to_string(),
+            resources: Bundle::default().with(GPU, Amount::whole(2)),
+        };
+        let capacity = Capacity {
+            nodes: vec![node(0), node(1)],
+            places_workers: true,
+        };
+        let bundles = bundles.to_vec();
+        let resources = Resources { bundles, strategy };
+        shortfall(&capacity, &resources, TrainableKind::Function)
+    }
+
+    fn gpu(tenths: u128) -> Bundle {
+        Bundle::default().with(GPU, Amount(Amount::ONE.0 * tenths / 10))
+    }
+
+    #[test]
+    fn a_share_of_a_gpu_does_not_span_devices() {
+        assert_eq!(on_two_nodes(&vec![gpu(5); 8], Strategy::Pack), None);
+        assert_eq!(on_two_nodes(&vec![gpu(6); 4], Strategy::Pack), None);
+        let refusal = on_two_nodes(&vec![gpu(6); 5], Strategy::Pack).unwrap();
+        assert!(refusal.contains("have room for 4"), "{refusal}");
+    }
+
+    #[test]
+    fn an_empty_bundle_needs_no_node_of_its_own() {
+        let bundles = [Bundle::default(), gpu(10), gpu(10)];
+        assert_eq!(on_two_nodes(&bundles, Strategy::StrictSpread), None);
+        let refusal = on_two_nodes(&vec![gpu(10); 3], Strategy::StrictSpread).unwrap();
+        assert!(refusal.contains("needs 3 nodes"), "{refusal}");
+    }
 }
