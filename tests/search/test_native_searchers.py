@@ -232,3 +232,38 @@ def test_two_objectives_give_a_front_and_the_parameters_that_matter(fit):
 def test_mistakes_are_refused_with_their_remedy(make, message):
     with pytest.raises(ValueError, match=message):
         make().suggest("first")
+
+
+def test_a_subclass_searches_as_the_engine_does_under_any_scheduler(fit):
+    class Hosted(search.TPESearch):
+        def suggest(self, trial_id):
+            return super().suggest(trial_id)
+
+    def configs(searcher, name, scheduler):
+        space = {"x": tune.randint(0, 15), "y": tune.randint(0, 15)}
+        results = fit(searcher, 12, space=space, name=name, scheduler=scheduler)
+        return [it.config for it in results]
+
+    schedulers = {
+        "stops": tune.schedulers.ASHAScheduler(max_t=4, grace_period=4),
+        "spares": tune.schedulers.ResourceChangingScheduler(),
+    }
+    engines = {}
+    for name, scheduler in schedulers.items():
+        engines[name] = configs(search.TPESearch(seed=0), name, scheduler)
+        assert configs(Hosted(seed=0), f"{name}-hosted", scheduler) == engines[name]
+    assert engines["stops"] != engines["spares"]
+
+
+def test_alone_it_warns_of_results_without_its_metric():
+    searcher = alone(search.TPESearch)
+    searcher.suggest("0")
+    with pytest.warns(UserWarning, match="without 'score'; this one has 'loss'"):
+        searcher.on_trial_complete("0", {"loss": 1})
+
+
+def test_a_refused_earlier_result_leaves_it_usable():
+    searcher = alone(search.TPESearch)
+    with pytest.raises(ValueError, match='has no "y"'):
+        searcher.add_evaluated_point({"x": 0.5}, 1)
+    assert drive(searcher, range(8)) == drive(alone(search.TPESearch), range(8))

@@ -229,8 +229,6 @@ class Plan:
         spec = self.spec["scheduler"] = type(scheduler)._spec(scheduler)
         if spec["name"] == "fifo" and is_users(scheduler):
             self.spec["scheduler"] = {"name": name}
-        if self.users_searcher and self.spec["scheduler"]["name"] != "fifo":
-            searchers.expect_pruning(self.users_searcher)
 
     def _as_experiment(self) -> Any:
         from tunery.tune.experiment.experiment import Experiment

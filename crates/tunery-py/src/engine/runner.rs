@@ -124,8 +124,12 @@ impl PyRunner {
         let mut plan = Plan::new(spec, location(directory)?, launcher.borrow().take()?);
         plan.resume = resume.map(Resume::from);
         plan.blobs = blobs;
-        plan.scheduler = Some(bridge.scheduler(&front.getattr("scheduler")?, &plan.spec)?);
-        if let Some(driver) = front.getattr("searcher_driver")?.extract()? {
+        let scheduler = bridge.scheduler(&front.getattr("scheduler")?, &plan.spec)?;
+        let prunes = scheduler.fidelity().prunes;
+        plan.scheduler = Some(scheduler);
+        let driver: Option<Py<PyAny>> = front.getattr("searcher_driver")?.extract()?;
+        if let Some(driver) = driver {
+            driver.call_method1(py, "set_pruning", (prunes,))?;
             let (bridge, space) = (bridge.clone(), plan.spec.space.clone());
             plan.searcher = Some(Box::new(UsersSearcher {
                 bridge,

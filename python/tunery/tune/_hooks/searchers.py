@@ -93,12 +93,6 @@ def restore_saved(searcher: Searcher, state: dict[str, Any]) -> None:
     restore_from_files(searcher.restore, files)
 
 
-def expect_pruning(searcher: Searcher) -> None:
-    """Tells a built-in searcher that trials may be cut short, so their ends do not compare."""
-    if isinstance(innermost := _layers(searcher)[-1], BuiltInSearcher):
-        innermost._prunes = True
-
-
 def _layers(searcher: Searcher) -> list[Searcher]:
     """The searcher and those that it wraps."""
     is_wrapper = isinstance(searcher, SearcherWrapper)
@@ -121,6 +115,13 @@ class SearcherDriver(Listener):
         self._call = calls
         #: Its suggestions whose end it has not heard of. It hears nothing of other trials.
         self._open: dict[str, Any] = {}
+        self._prunes = False
+
+    def set_pruning(self, prunes: bool) -> None:
+        """Whether the scheduler cuts trials short, so that their ends do not compare."""
+        self._prunes = prunes
+        if isinstance(innermost := _layers(self.searcher)[-1], BuiltInSearcher):
+            innermost._set_pruning(prunes)
 
     def suggest(self, trial_id: str) -> Any:
         """A config, `None`, or why there are no more."""
@@ -188,6 +189,7 @@ class SearcherDriver(Listener):
     def set_state(self, state: dict[str, Any]) -> None:
         restore_from_files(self.searcher.restore, state["files"])
         self._open = state["open"]
+        self.set_pruning(self._prunes)
 
     def replay_event(self, trial: Trial, event: str) -> None:
         if event == "suggested":

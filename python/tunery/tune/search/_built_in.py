@@ -7,6 +7,7 @@ are for when Python does take part: in a subclass, under a wrapper, or by hand.
 from __future__ import annotations
 
 import os
+import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,7 @@ class BuiltInSearcher(Searcher):
     _num_samples: int | None = None
     _experiment_seed: int | None = None
     _prunes = False
+    _has_scores = False
     _samples = 0
     _trials = 0
     #: The experiment that it last ran in, inside the engine.
@@ -57,27 +59,32 @@ class BuiltInSearcher(Searcher):
 
     @cached_property
     def _engine(self) -> _native.AskTell:
-        space = self._space or self._offered_space
-        if not space:
+        if not (self._space or self._offered_space):
             raise RuntimeError(
                 f"{type(self).__name__} has no search space; give it to a Tuner with a "
                 "param_space, or call its set_search_properties"
             )
         if self._experiment_seed is None:
             self._experiment_seed = int.from_bytes(os.urandom(6), "little")
-        compiled = compile_space(space)
-        spec = {**self._spec(), "objectives": objectives(self._metric, self._mode)}
-        engine = _native.AskTell(
-            spec,
-            compiled.native,
-            compiled.objects,
-            self._experiment_seed,
-            self._num_samples,
-            self._prunes,
-        )
+        engine = self._build(self._spec())
         for method, *arguments in self._lessons:
             getattr(engine, method)(*arguments)
         return engine
+
+    def _build(self, spec: dict[str, Any]) -> _native.AskTell:
+        compiled = compile_space(self._space or self._offered_space)
+        return _native.AskTell(
+            {**spec, "objectives": objectives(self._metric, self._mode)},
+            compiled.native,
+            compiled.objects,
+            self._experiment_seed or 0,
+            self._num_samples,
+            self._prunes,
+        )
+
+    def _set_pruning(self, prunes: bool) -> None:
+        vars(self).pop("_engine", None)
+        self._prunes = prunes
 
     def _teach(self, *lesson: Any) -> None:
         if "_engine" in vars(self):
@@ -124,6 +131,7 @@ class BuiltInSearcher(Searcher):
             flat = flatten_dict(result)
             keys = (*self._metrics(), TRAINING_ITERATION)
             scores = {key: flat[key] for key in keys if key in flat}
+            self._has_scores |= any(key in flat for key in self._metrics())
             self._teach("reported", self._numbers[trial_id], scores)
 
     def on_trial_complete(
@@ -131,6 +139,13 @@ class BuiltInSearcher(Searcher):
     ) -> None:
         if trial_id in self._numbers:
             BuiltInSearcher.on_trial_result(self, trial_id, result or {})
+            if result and self._mode and not (error or self._has_scores):
+                warnings.warn(
+                    f"{type(self).__name__} learns nothing from a result without "
+                    f"{', '.join(map(repr, self._metrics()))}; this one has "
+                    f"{', '.join(map(repr, result))}",
+                    stacklevel=2,
+                )
             # A pruned trial is compared at equal resource, which is fair to any trial.
             unfinished = not result or (
                 TRAINING_ITERATION in result and not result.get("done")

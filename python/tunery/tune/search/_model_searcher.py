@@ -108,6 +108,9 @@ class ModelSearcher(BuiltInSearcher):
                 )
 
     def _add_evaluated(self, **point: Any) -> None:
+        if self._space and self._metric and self._mode:
+            # Refused later, it could not be taken back.
+            self._build({"name": self._name, "options": {"evaluated_points": [point]}})
         vars(self).pop("_engine", None)
         self._evaluated.append(point)
 
