@@ -12,6 +12,8 @@ use crate::value::Value;
 
 /// How far, in steps, a float may be from a multiple and still count as one.
 const STEP_TOLERANCE: f64 = 1e-9;
+/// The chance of a normal draw more than three deviations above the mean.
+const NORMAL_TAIL: f64 = 0.00135;
 
 #[derive(Clone, Debug)]
 pub struct Numeric {
@@ -226,6 +228,14 @@ impl Numeric {
     fn cell_of(&self, all: &Multiples, multiple: i64) -> (f64, f64) {
         let (from, to) = all.cell(multiple);
         (self.scale.position(from), self.scale.position(to))
+    }
+
+    /// The positions worth going to on purpose: all, or a normal's within three deviations.
+    pub fn likely(&self) -> (f64, f64) {
+        match self.scale {
+            Scale::Normal { .. } => (NORMAL_TAIL, 1.0 - NORMAL_TAIL),
+            _ => (0.0, 1.0),
+        }
     }
 
     pub fn is_stepped(&self) -> bool {

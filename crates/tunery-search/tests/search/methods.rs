@@ -256,3 +256,18 @@ fn auto_is_tpe_for_a_small_space_under_early_stopping() {
     assert!(is_like("tpe", 20, true));
     assert!(is_like("gp", 20, false) && is_like("gp", 30, true));
 }
+
+#[test]
+fn no_model_runs_off_into_a_normals_tails() {
+    let space = Space::map([
+        ("x", Space::randn(0.0, 1.0).unwrap()),
+        ("y", Space::qrandn(0.0, 1.0, 0.1).unwrap()),
+    ]);
+    let downhill = |config: &Value| number(config, "x") - number(config, "y");
+    for name in ["gp", "auto", "tpe", "bohb", "cmaes"] {
+        for config in Setup::new(name, space.clone()).start().run(40, downhill) {
+            let farthest = number(&config, "x").abs().max(number(&config, "y").abs());
+            assert!(farthest < 4.5, "{name}: {config}");
+        }
+    }
+}

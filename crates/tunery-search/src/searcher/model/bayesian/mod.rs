@@ -15,7 +15,7 @@ use super::{Model, Turn, sobol};
 use crate::gp::{Acquisition, Axis, Gp, to_unit_range};
 use crate::math::farthest_first;
 use crate::random::Stream;
-use crate::space::Point;
+use crate::space::{Kind, Parameter, Point};
 use crate::value::Value;
 
 /// The most results and pending trials in one model, which bounds the cost.
@@ -45,7 +45,11 @@ impl Model for Bayesian {
         let all_losses = merged(&scores, &mut turn.stream);
         let all_points = history.points(&scores.trials);
         let mut rows = worth_modelling(&axes, &all_points, &all_losses);
-        let mut bounds = vec![(0.0, 1.0); axes.len()];
+        let likely = |it: &Parameter| match &it.kind {
+            Kind::Number(numeric) => numeric.likely(),
+            Kind::Category(_) => (0.0, 1.0),
+        };
+        let mut bounds: Vec<_> = history.parameters.list().iter().map(likely).collect();
         // Places are too coarse for a close-up.
         if turn.number.is_multiple_of(2) && !scores.are_places {
             close_in(&axes, &all_points, &mut rows, &mut bounds);
@@ -136,8 +140,8 @@ fn close_in(axes: &[Axis], points: &[&[f64]], rows: &mut Vec<usize>, bounds: &mu
                 .map(|row| (points[*row][index] - centre[index]).abs());
             let reach = 0.5 * offsets.fold(1e-6, f64::max);
             *bound = (
-                (centre[index] - reach).max(0.0),
-                (centre[index] + reach).min(1.0),
+                (centre[index] - reach).clamp(bound.0, bound.1),
+                (centre[index] + reach).clamp(bound.0, bound.1),
             );
         }
     }

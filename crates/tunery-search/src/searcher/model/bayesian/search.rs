@@ -82,7 +82,10 @@ impl Search<'_> {
         let chance = 1.0 / parameters.len() as f64;
         let nudge = |(x, kind): (&f64, &Kind)| match kind {
             _ if stream.random::<f64>() < chance => f64::NAN,
-            Kind::Number(_) => x + scale * normal::draw(stream),
+            Kind::Number(numeric) => {
+                let (low, high) = numeric.likely();
+                (x + scale * normal::draw(stream)).clamp(low, high)
+            }
             Kind::Category(_) => *x,
         };
         let kinds = parameters.list().iter().map(|parameter| &parameter.kind);
@@ -143,10 +146,10 @@ fn moves(kind: &Kind, x: f64, stream: &mut Stream) -> Vec<f64> {
         _ if x.is_nan() => Vec::new(),
         Kind::Number(numeric) if numeric.is_stepped() => {
             let (from, to) = numeric.cell(x);
-            let margin = 0.01 * (to - from);
+            let (margin, (low, high)) = (0.01 * (to - from), numeric.likely());
             [from - margin, to + margin]
                 .into_iter()
-                .filter(|x| (0.0..=1.0).contains(x))
+                .filter(|x| (low..=high).contains(x))
                 .collect()
         }
         Kind::Number(_) => Vec::new(),
