@@ -83,6 +83,7 @@ def main() -> None:
 
     best = results.get_best_result(scope="all")
     model, epoch = load_model(best.get_best_checkpoint("accuracy", "max"))
+    print("\nThe summary ranks trials by their last epochs. Over all epochs:")
     print(f"Best config: {best.config}")
     print(f"Best checkpoint: epoch {epoch} in {best.path}")
     print(f"Accuracy on held-out data: {model.score(*data['test']):.3f}")

@@ -84,6 +84,7 @@ def test_best_agrees_with_python(finished):
     assert best()["config"] == analysis.get_best_config("loss", "min")
     assert numbers([best(), best("--mode=max")]) == [2, 0]
     assert "  loss: -1\n" in finished("best", "test").stdout
+    assert '"loss"' in finished("best", "test", "--metric=los", code=2).stderr
     assert "--mode" in finished("best", "test", "--metric==late/score", code=2).stderr
     assert (
         '"loss"'
@@ -126,6 +127,7 @@ def test_a_reader_that_leaves_early_is_no_error(finished):
     ("arguments", "remedy"),
     [
         (["ls", "nowhere"], "no experiment"),
+        (["ls", "nowhere"], "nor is one of that name in"),
         (["best", "tunery_results"], "it holds experiments"),
         (["resume", "sweep.json"], "not its sweep file"),
         (["logs", "test", "9"], "0 to 3"),

@@ -267,3 +267,32 @@ def test_a_refused_earlier_result_leaves_it_usable():
     with pytest.raises(ValueError, match='has no "y"'):
         searcher.add_evaluated_point({"x": 0.5}, 1)
     assert drive(searcher, range(8)) == drive(alone(search.TPESearch), range(8))
+
+
+def test_alone_it_evaluates_sample_from():
+    space = {**SQUARE, "inner": {"z": tune.sample_from(lambda it: 2 * it["x"])}}
+    configs = drive(alone(search.TPESearch, space), range(30))
+    assert all(it["inner"]["z"] == 2 * it["x"] for it in configs)
+    assert min(map(distance, configs)) < 0.01
+
+
+def test_earlier_results_bring_their_metric_and_may_be_filtered(fit):
+    results = fit(search.SobolSearch(seed=0), 12)
+    searcher = search.GPSearch(seed=0)
+    searcher.add_evaluated_trials([it for it in results if not it.error])
+    assert min(map(distance, configs_of(fit(searcher, 2, name="warm")))) < 0.01
+    with pytest.raises(TypeError, match="opens an experiment"):
+        searcher.add_evaluated_trials(results.experiment_path)
+    with pytest.raises(RuntimeError, match="no trial has a score for 'scor'"):
+        results.get_pareto_front(["score", "scor"], ["max", "max"])
+
+
+def test_slips_name_their_remedies():
+    with pytest.raises(TypeError, match="^TPESearch.* 'n_startup_trials'"):
+        search.TPESearch(n_startup_trials=5)
+    with pytest.raises(ValueError, match="choose from .* optuna$"):
+        tune.create_searcher("tpee")
+    searcher = alone(search.TPESearch)
+    searcher.suggest("0")
+    with pytest.raises(TypeError, match="such as {'score': 0.3}, not 0"):
+        searcher.on_trial_complete("0", 0)

@@ -6,10 +6,14 @@ use tunery_store::{Experiment, Location};
 
 use crate::exit::{Error, note};
 
+fn is_bare(text: &str) -> bool {
+    !text.contains('/') && !text.starts_with(['.', '~'])
+}
+
 /// A bare name that is no experiment here is looked for in the default storage.
 pub fn location(text: &str) -> Result<Location, Error> {
     let location = Location::parse(text)?;
-    if text.contains('/') || text.starts_with(['.', '~']) || Experiment::exists(&location)? {
+    if !is_bare(text) || Experiment::exists(&location)? {
         return Ok(location);
     }
     let stored = Location::parse(&default_storage())?.join(text);
@@ -28,6 +32,10 @@ pub fn open(text: &str) -> Result<Experiment, Error> {
         let advice = match inside.first() {
             _ if is_file => "name the experiment's directory, not its sweep file".into(),
             Some(first) => format!("it holds experiments, such as {first}"),
+            None if is_bare(text) => format!(
+                "nor is one of that name in {}, whose experiments `tunery ls` lists",
+                default_storage()
+            ),
             None => "`tunery ls [STORAGE]` lists those that exist".into(),
         };
         return Err(Error::misuse(format!(

@@ -35,7 +35,10 @@ _SEARCHERS = {
     "hyperopt": "search.hyperopt:HyperOptSearch",
     "nevergrad": "search.nevergrad:NevergradSearch",
     "optuna": "search.optuna:OptunaSearch",
-    # Importing these fails with what to use instead.
+}
+
+# Importing these fails with what to use instead.
+_NOT_OFFERED = {
     "ax": "search.ax:AxSearch",
     "bayesopt": "search.bayesopt:BayesOptSearch",
     "hebo": "search.hebo:HEBOSearch",
@@ -50,14 +53,15 @@ def create_scheduler(scheduler: str, **kwargs: Any) -> Any:
 
 def create_searcher(search_alg: str, **kwargs: Any) -> Any:
     """The searcher of that name, such as `"random"` or `"optuna"`."""
-    return _create("searcher", _SEARCHERS, search_alg, kwargs)
+    return _create("searcher", _SEARCHERS | _NOT_OFFERED, search_alg, kwargs)
 
 
 def _create(
     kind: str, classes: dict[str, str], name: str, options: dict[str, Any]
 ) -> Any:
     if not isinstance(name, str) or name.lower() not in classes:
-        raise ValueError(f"unknown {kind} {name!r}; choose from {', '.join(classes)}")
+        offered = ", ".join(it for it in classes if it not in _NOT_OFFERED)
+        raise ValueError(f"unknown {kind} {name!r}; choose from {offered}")
     module, _, attribute = classes[name.lower()].partition(":")
     cls = getattr(import_module(f"tunery.tune.{module}"), attribute)
     # As in Ray Tune, one set of options can be offered to every kind.

@@ -116,6 +116,8 @@ class ResultGrid:
         else:
             goals = [analysis._objective(name, None) for name in metrics]
         front = self._table.view.pareto_front(analysis._numbers, goals)
+        for goal in () if front else goals:
+            analysis._require_best_trial(goal["metric"], goal["mode"])
         return [self._table.result(number) for number in front]
 
     def get_param_importances(

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use tunery::progress::text::printable;
 use tunery_core::analysis::{best_checkpoint, best_trial, pareto_front};
-use tunery_core::result::{TIME_TOTAL_S, TRAINING_ITERATION};
+use tunery_core::result::{TIME_TOTAL_S, TRAINING_ITERATION, TrialResult};
 use tunery_core::state::{ExperimentState, Trial};
 use tunery_search::options::unknown;
 use tunery_search::{Map, Objective, Value};
@@ -63,6 +63,7 @@ fn objective(state: &ExperimentState, arguments: &BestArguments) -> Result<Objec
             metric: metric.clone(),
             mode,
         }),
+        (Some(metric), None) if !is_reported(state, metric) => Err(no_best(state, metric)),
         (Some(metric), None) => Err(Error::misuse(format!(
             "the experiment does not say whether {metric:?} should be low or high; add --mode min or --mode max"
         ))),
@@ -72,14 +73,18 @@ fn objective(state: &ExperimentState, arguments: &BestArguments) -> Result<Objec
     }
 }
 
+fn last_results(state: &ExperimentState) -> impl Iterator<Item = &TrialResult> {
+    let trials = state.listed_trials();
+    trials.filter_map(|trial| trial.last_result.as_deref())
+}
+
+fn is_reported(state: &ExperimentState, metric: &str) -> bool {
+    last_results(state).any(|result| result.number(metric).is_some())
+}
+
 fn no_best(state: &ExperimentState, metric: &str) -> Error {
-    let results = || {
-        state
-            .listed_trials()
-            .filter_map(|trial| trial.last_result.as_deref())
-    };
-    let reported = Columns::of(results().map(|result| &result.metrics));
-    if reported.names().is_empty() || results().any(|result| result.number(metric).is_some()) {
+    let reported = Columns::of(last_results(state).map(|result| &result.metrics));
+    if reported.names().is_empty() || is_reported(state, metric) {
         return Error::new(
             Exit::FailedTrials,
             format!("no trial has reported a finite {metric:?}"),

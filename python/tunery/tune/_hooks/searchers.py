@@ -121,7 +121,7 @@ class SearcherDriver(Listener):
         """Whether the scheduler cuts trials short, so that their ends do not compare."""
         self._prunes = prunes
         if isinstance(innermost := _layers(self.searcher)[-1], BuiltInSearcher):
-            innermost._set_pruning(prunes)
+            innermost._join_experiment(prunes)
 
     def suggest(self, trial_id: str) -> Any:
         """A config, `None`, or why there are no more."""

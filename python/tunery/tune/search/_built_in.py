@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tunery import _native, _storage
 from tunery.tune._hooks.calls import overrides
 from tunery.tune._objectives import as_list, objectives
-from tunery.tune._space import compile_space
+from tunery.tune._space import CompiledSpace, compile_space
 from tunery.tune.result import DEFAULT_METRIC, TRAINING_ITERATION
 from tunery.tune.search.searcher import Searcher
 from tunery.tune.utils import flatten_dict, unflatten_dict
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 #: The name of a method of `_native.AskTell`, and its arguments.
 _Lesson = tuple[Any, ...]
+
+_REBUILT = ("_engine", "_compiled")
 
 
 class BuiltInSearcher(Searcher):
@@ -35,6 +38,8 @@ class BuiltInSearcher(Searcher):
     _experiment_seed: int | None = None
     _prunes = False
     _has_scores = False
+    #: An experiment evaluates each `sample_from` itself.
+    _is_alone = True
     _samples = 0
     _trials = 0
     #: The experiment that it last ran in, inside the engine.
@@ -71,8 +76,16 @@ class BuiltInSearcher(Searcher):
             getattr(engine, method)(*arguments)
         return engine
 
+    @cached_property
+    def _compiled(self) -> CompiledSpace:
+        return compile_space(self._space or self._offered_space)
+
+    def _forget_engine(self) -> None:
+        for key in _REBUILT:
+            vars(self).pop(key, None)
+
     def _build(self, spec: dict[str, Any]) -> _native.AskTell:
-        compiled = compile_space(self._space or self._offered_space)
+        compiled = self._compiled
         return _native.AskTell(
             {**spec, "objectives": objectives(self._metric, self._mode)},
             compiled.native,
@@ -82,9 +95,9 @@ class BuiltInSearcher(Searcher):
             self._prunes,
         )
 
-    def _set_pruning(self, prunes: bool) -> None:
-        vars(self).pop("_engine", None)
-        self._prunes = prunes
+    def _join_experiment(self, prunes: bool) -> None:
+        self._forget_engine()
+        self._prunes, self._is_alone = prunes, False
 
     def _teach(self, *lesson: Any) -> None:
         if "_engine" in vars(self):
@@ -103,7 +116,7 @@ class BuiltInSearcher(Searcher):
             modes = dict(zip(metric, mode, strict=False))
             mode = [modes[it] for it in as_list(self._metric) if it in modes]
         super().set_search_properties(metric, mode, config)
-        vars(self).pop("_engine", None)
+        self._forget_engine()
         self._offered_space = config
         self._num_samples = (
             count if (count := spec.get("num_samples", -1)) >= 0 else None
@@ -119,6 +132,9 @@ class BuiltInSearcher(Searcher):
         config, note = answer
         self._numbers[trial_id] = self._add(config, note)
         self._samples += 1
+        if self._is_alone and self._compiled.has_computed:
+            seed, number = self._experiment_seed or 0, self._samples - 1
+            config = self._compiled.resolve(config, seed, number)
         return dict(config)
 
     def _add(self, config: dict[str, Any], note: Any = None) -> int:
@@ -128,6 +144,11 @@ class BuiltInSearcher(Searcher):
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         if trial_id in self._numbers:
+            if not isinstance(result, Mapping):
+                raise TypeError(
+                    f"a result is a dict, such as {{{self._metrics()[0]!r}: 0.3}}, "
+                    f"not {result!r}"
+                )
             flat = flatten_dict(result)
             keys = (*self._metrics(), TRAINING_ITERATION)
             scores = {key: flat[key] for key in keys if key in flat}
@@ -138,7 +159,9 @@ class BuiltInSearcher(Searcher):
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
         if trial_id in self._numbers:
-            BuiltInSearcher.on_trial_result(self, trial_id, result or {})
+            BuiltInSearcher.on_trial_result(
+                self, trial_id, {} if result is None else result
+            )
             if result and self._mode and not (error or self._has_scores):
                 warnings.warn(
                     f"{type(self).__name__} learns nothing from a result without "
@@ -182,11 +205,11 @@ class BuiltInSearcher(Searcher):
 
     def __getstate__(self) -> dict[str, Any]:
         return {
-            key: it for key, it in vars(self).items() if key not in ("_engine", "_past")
+            key: it for key, it in vars(self).items() if key not in (*_REBUILT, "_past")
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        vars(self).pop("_engine", None)
+        self._forget_engine()
         vars(self).update(state)
 
     def restore_from_dir(self, checkpoint_dir: str) -> None:

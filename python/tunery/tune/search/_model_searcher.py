@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from tunery.tune import _checks
 from tunery.tune._objectives import Names, as_list, objectives
-from tunery.tune.result import TRAINING_ITERATION
+from tunery.tune.result import DEFAULT_METRIC, TRAINING_ITERATION
 from tunery.tune.search._built_in import BuiltInSearcher
 from tunery.tune.search.searcher import trials_of
 from tunery.tune.utils import flatten_dict, unflatten_dict
@@ -86,15 +86,17 @@ class ModelSearcher(BuiltInSearcher):
     ) -> None:
         """Learns from the finished ones of a `ResultGrid`, an `ExperimentAnalysis` or trials.
 
-        Trials that stopped at different iterations are compared at equal ones.
+        `metric` is by default the searcher's own, or else their experiment's. Trials that
+        stopped at different iterations are compared at equal ones.
         """
         trials = trials_of(trials_or_analysis)
-        metrics = as_list(metric) or self._metrics()
+        metrics = as_list(metric or self._metric) or _tuned_by(trials)
         curves = {it: _curve(it, metrics) for it in trials if it.status == "TERMINATED"}
         longest = max(map(len, curves.values()), default=0)
         if not longest:
             warnings.warn(
-                f"none of these trials finished with {', '.join(map(repr, metrics))}",
+                f"none of these trials finished with {', '.join(map(repr, metrics))}; "
+                "pass the metric that they reported",
                 stacklevel=2,
             )
         for trial in trials:
@@ -123,6 +125,13 @@ class ModelSearcher(BuiltInSearcher):
             if isinstance(key, str) and key not in whole
         }
         return {**parameters, **unflatten_dict(paths)}
+
+
+def _tuned_by(trials: list[Any]) -> list[str]:
+    """The metrics of the experiment that the trials come from."""
+    table = vars(trials[0]).get("_table") if trials else None
+    tuned = [] if table is None else table.view.objectives()
+    return [objective["metric"] for objective in tuned] or [DEFAULT_METRIC]
 
 
 def _curve(trial: Any, metrics: list[str]) -> list[list[Any]]:

@@ -44,7 +44,15 @@ class SobolSearch(ModelSearcher):
     _name = "sobol"
 
 
-class _AfterInitialPoints(ModelSearcher):
+class TPESearch(ModelSearcher):
+    """A tree-structured Parzen estimator: fast, for any space and any number of trials.
+
+    Args:
+        n_initial_points: How many results it gathers before it models them.
+    """
+
+    _name = "tpe"
+
     def __init__(
         self,
         space: dict[str, Any] | None = None,
@@ -59,17 +67,7 @@ class _AfterInitialPoints(ModelSearcher):
         self._options["n_initial_points"] = n_initial_points
 
 
-class TPESearch(_AfterInitialPoints):
-    """A tree-structured Parzen estimator: fast, for any space and any number of trials.
-
-    Args:
-        n_initial_points: How many results it gathers before it models them.
-    """
-
-    _name = "tpe"
-
-
-class GPSearch(_AfterInitialPoints):
+class GPSearch(ModelSearcher):
     """Bayesian optimisation with a Gaussian process: the most from few trials.
 
     Args:
@@ -77,6 +75,19 @@ class GPSearch(_AfterInitialPoints):
     """
 
     _name = "gp"
+
+    def __init__(
+        self,
+        space: dict[str, Any] | None = None,
+        metric: Names = None,
+        mode: Names = None,
+        seed: int | None = None,
+        points_to_evaluate: Points = None,
+        *,
+        n_initial_points: int | None = None,
+    ) -> None:
+        super().__init__(space, metric, mode, seed, points_to_evaluate)
+        self._options["n_initial_points"] = n_initial_points
 
 
 class CMAESSearch(ModelSearcher):

@@ -15,7 +15,16 @@ def trials_of(given: Any) -> list[Any]:
     """What `add_evaluated_trials` takes, as a list of trials."""
     source = getattr(given, "_experiment_analysis", given)
     trials = getattr(source, "trials", source)
-    return list(trials) if isinstance(trials, (list, tuple)) else [trials]
+    listed = trials if isinstance(trials, (list, tuple)) else [trials]
+    found = [getattr(it, "_trial", it) for it in listed]
+    for it in found:
+        if not hasattr(it, "last_result"):
+            raise TypeError(
+                "add_evaluated_trials takes a ResultGrid, an ExperimentAnalysis, or some "
+                f"of their results or trials, not {it!r}; tune.ExperimentAnalysis(path) "
+                "opens an experiment"
+            )
+    return found
 
 
 class Searcher:
