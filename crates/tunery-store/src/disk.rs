@@ -132,12 +132,13 @@ fn sync_file_system(_root: &Path) -> Result<bool> {
     Ok(false)
 }
 
-/// Starts a range on its way to the disk, so that a later sync finds little left to do.
+/// Starts a range on its way to the disk, so that a later sync finds little left to do. What of it
+/// is there already leaves the page cache.
 #[cfg(target_os = "linux")]
-pub(crate) fn start_writeback(file: &File, offset: u64, length: u64) {
+pub(crate) fn write_out(file: &File, offset: u64, length: u64) {
     let length = std::num::NonZeroU64::new(length);
     let _ = rustix::fs::fadvise(file, offset, length, rustix::fs::Advice::DontNeed);
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn start_writeback(_file: &File, _offset: u64, _length: u64) {}
+pub(crate) fn write_out(_file: &File, _offset: u64, _length: u64) {}

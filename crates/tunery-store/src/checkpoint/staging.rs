@@ -16,6 +16,9 @@ use crate::disk;
 use crate::error::{Doing, Result, StoreError};
 
 const WRITEBACK_BYTES: u64 = 16 << 20;
+/// A copy keeps about this much in the page cache and reuses the rest, which is faster than filling
+/// new pages and leaves the trial's data there.
+const CACHED_BYTES: u64 = 96 << 20;
 
 /// Copies `source` to the first free `checkpoint_NNNNNN` of a trial, from `first_index` on.
 pub fn stage_checkpoint(source: &Path, trial_directory: &Path, first_index: u32) -> Result<Staged> {
@@ -253,7 +256,12 @@ fn copy_file(from: &Path, found: &Metadata, to: &Path) -> Result<Digest> {
         target.write_all(piece).doing("write", to)?;
         written += piece.len() as u64;
         if written - on_its_way >= WRITEBACK_BYTES {
-            disk::start_writeback(&target, on_its_way, written - on_its_way);
+            let from = if written > CACHED_BYTES {
+                written - CACHED_BYTES
+            } else {
+                on_its_way
+            };
+            disk::write_out(&target, from, written - from);
             on_its_way = written;
         }
         Ok(())
