@@ -21,6 +21,13 @@ use crate::journal::segment::Segment;
 use crate::threads::{Stop, lock};
 
 const BATCH_TIME: Duration = Duration::from_millis(150);
+/// A batch opens every running trial's files, so with many of them batches come more rarely.
+const BATCH_TIME_PER_TRIAL: Duration = Duration::from_micros(800);
+const LONGEST_BATCH_TIME: Duration = Duration::from_secs(1);
+/// Such a batch rests after every few trials, or replies to workers would queue behind it.
+const MANY_TRIALS: usize = 100;
+const TRIALS_BETWEEN_RESTS: usize = 8;
+const REST: Duration = Duration::from_millis(1);
 /// Trials are reopened as a run starts, so the index of earlier results is soon dead weight.
 const INDEX_KEPT_FOR: Duration = Duration::from_secs(20);
 
@@ -85,8 +92,11 @@ impl Scribe {
     pub fn run(mut self, stop: &Stop) {
         loop {
             let busy = self.board.waiting.load(Ordering::Relaxed) > super::MOST_WAITING_JOBS / 4;
-            let last = stop.wait(if busy { Duration::ZERO } else { BATCH_TIME });
-            self.write_batch();
+            let running = self.trials.len();
+            let period = BATCH_TIME_PER_TRIAL * running as u32;
+            let period = period.clamp(BATCH_TIME, LONGEST_BATCH_TIME);
+            let last = stop.wait(if busy { Duration::ZERO } else { period });
+            self.write_batch(running > MANY_TRIALS && !busy && !last);
             self.histories.take_if(|it| it.1.elapsed() > INDEX_KEPT_FOR);
             if last {
                 return;
@@ -94,7 +104,7 @@ impl Scribe {
         }
     }
 
-    fn write_batch(&mut self) {
+    fn write_batch(&mut self, rests: bool) {
         let jobs = std::mem::take(&mut *lock(&self.board.jobs));
         let count = jobs.len();
         let shared = self.board.shared.clone();
@@ -108,7 +118,10 @@ impl Scribe {
             let outcome = self.take(trial, job);
             self.settle(trial, outcome);
         }
-        for trial in std::mem::take(&mut self.changed) {
+        for (place, trial) in std::mem::take(&mut self.changed).into_iter().enumerate() {
+            if rests && place.is_multiple_of(TRIALS_BETWEEN_RESTS) {
+                std::thread::sleep(REST);
+            }
             let outcome = self.trials.get_mut(&trial).map(TrialFiles::write);
             self.settle(trial, outcome.unwrap_or(Ok(())));
         }
