@@ -11,6 +11,8 @@ class Row:
     runs: dict[str, tuple[str, dict[str, Any]]]
     # How a ratio to a peer is formed: "rate", "seconds", or "" for none.
     unit: str = "rate"
+    # Where the packages are close, all but Ray Tune take turns, and medians count.
+    rounds: int = 1
 
 
 def both(
@@ -80,6 +82,7 @@ ROWS = {
             "pool": ("digits_work.pooled", {}),
         },
         "seconds",
+        rounds=5,
     ),
     "digits-reused": Row(
         "The same with reused workers",
@@ -89,6 +92,7 @@ ROWS = {
             "pool": ("digits_work.pooled", {}),
         },
         "seconds",
+        rounds=5,
     ),
     "slots": Row(
         "% busy, 32 slots of one-second trials for a minute",

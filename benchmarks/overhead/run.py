@@ -8,6 +8,7 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -42,6 +43,21 @@ def measure(package: str, target: str, arguments: dict[str, Any], scratch: str) 
             + (directory / "output").read_text().strip().splitlines()[-1]
         )
     return json.loads((directory / "figure.json").read_text())
+
+
+def measure_row(row: Row, without: list[str], scratch: str) -> dict[str, Any]:
+    found: dict[str, list[Any]] = {key: [] for key in row.runs if key not in without}
+    for _ in range(row.rounds):
+        for key, figures in found.items():
+            if key != "ray" or not figures:
+                figures.append(measure(key, *row.runs[key], scratch))
+    return {key: middle(figures) for key, figures in found.items()}
+
+
+def middle(figures: list[Any]) -> Any:
+    """The median, or why one of them is missing."""
+    missing = [it for it in figures if isinstance(it, str)]
+    return missing[0] if missing else median(figures)
 
 
 def show(figure: Any) -> str:
@@ -81,10 +97,7 @@ def main() -> None:
     )
     with TemporaryDirectory(prefix="tunery-bench-") as scratch:
         for row in (ROWS[name] for name in options.rows or ROWS):
-            runs = {
-                key: run for key, run in row.runs.items() if key not in options.without
-            }
-            figures = {key: measure(key, *run, scratch) for key, run in runs.items()}
+            figures = measure_row(row, options.without, scratch)
             ours, cells = figures.pop("tunery"), []
             for peer, theirs in figures.items():
                 ratio = speedup(row, ours, theirs)
