@@ -60,6 +60,17 @@ def test_a_crashed_trial_counts_as_failed_and_restores(backend, storage):
     assert Path(result.path, "params.pkl").exists()
 
 
+def test_what_was_reported_outlives_a_crash_right_after(backend, tmp_path):
+    def trainable(config):
+        for step in range(500):
+            tune.report({"step": step})
+        os._exit(1)
+
+    backend.init()
+    results = tuner(trainable, tmp_path, num_samples=2).fit()
+    assert [(bool(it.error), it.metrics["step"]) for it in results] == [(True, 499)] * 2
+
+
 @pytest.mark.parametrize("end", ["returns", "hangs", "crashes"])
 def test_a_workers_process_tree_ends_with_it(backend, tmp_path, end):
     def trainable(config):

@@ -195,9 +195,8 @@ fn host_worker(
     worker: u64,
     node: String,
 ) -> PyResult<(WorkerSession, RawFd, RawFd)> {
-    let (socket, payload) = join(py, ticket, worker, node)?.host()?;
-    let (session, _) = tunery::worker::connect(vec![socket.try_clone()?])?;
-    let session = WorkerSession::new(session);
+    let (link, socket, payload) = join(py, ticket, worker, node)?.host()?;
+    let session = WorkerSession::new(tunery::worker::Session::new(link));
     Ok((session, payload.into_raw_fd(), socket.into_raw_fd()))
 }
 

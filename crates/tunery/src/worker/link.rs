@@ -49,6 +49,7 @@ pub struct SocketLink {
     socket: OwnedFd,
     decoder: Decoder,
     encoded: Vec<u8>,
+    receipts: Option<Receiver<()>>,
 }
 
 impl SocketLink {
@@ -57,9 +58,18 @@ impl SocketLink {
             socket,
             decoder: Decoder::default(),
             encoded: Vec::new(),
+            receipts: None,
         };
         link.write(Kind::Hello, hello)?;
         Ok(link)
+    }
+
+    /// For a socket that ends in this very process, so that a crash would take along what is in
+    /// it. Each message then waits for a receipt, which says that it has left the process.
+    #[must_use]
+    pub fn awaiting(self, receipts: Receiver<()>) -> Self {
+        let receipts = Some(receipts);
+        Self { receipts, ..self }
     }
 
     fn write(&mut self, kind: Kind, content: &impl Serialize) -> Result<(), Disconnected> {
@@ -96,7 +106,9 @@ impl SocketLink {
 
 impl Link for SocketLink {
     fn send(&mut self, message: FromWorker) -> Result<(), Disconnected> {
-        self.write(Kind::Message, &message)
+        self.write(Kind::Message, &message)?;
+        let receipt = self.receipts.as_ref().map_or(Ok(()), Receiver::recv);
+        receipt.map_err(|_| Disconnected::closed())
     }
 
     fn warn(&mut self, text: String) -> Result<(), Disconnected> {

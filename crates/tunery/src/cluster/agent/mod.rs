@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Sender};
 use rustix::fs::Access;
 use tempfile::TempPath;
 use tunery_core::controller::{Event, Launch, LauncherEvent};
@@ -51,6 +51,7 @@ pub struct Agent {
     line: Arc<Line>,
     welcome: Welcome,
     cached_payload: Option<TempPath>,
+    receipts: Option<Sender<()>>,
 }
 
 /// What the agent's threads have in common.
@@ -81,6 +82,7 @@ impl Agent {
             control,
             welcome,
             cached_payload: None,
+            receipts: None,
         })
     }
 
@@ -93,6 +95,13 @@ impl Agent {
         let (file, cached) = payload::fetch(&self.line, &self.welcome)?;
         self.cached_payload = cached;
         Ok(file)
+    }
+
+    /// One for each message of its worker, once that is with the driver's connection or a courier.
+    pub fn receipts(&mut self) -> Receiver<()> {
+        let (sender, receipts) = crossbeam_channel::unbounded();
+        self.receipts = Some(sender);
+        receipts
     }
 
     fn shares_disk(&self) -> bool {
@@ -132,6 +141,7 @@ impl Agent {
             shared: &shared,
             member: member.clone(),
             cached_payload: self.cached_payload.take(),
+            receipts: self.receipts.take(),
         };
         self.line.send(&[FromAgent::Joined {
             member,
@@ -227,6 +237,7 @@ struct Forwarder<'a> {
     shared: &'a Shared,
     member: Member,
     cached_payload: Option<TempPath>,
+    receipts: Option<Sender<()>>,
 }
 
 impl Forwarder<'_> {
@@ -234,8 +245,10 @@ impl Forwarder<'_> {
         let mut batch = Vec::new();
         loop {
             let first = events.recv_timeout(TICK).ok();
+            let mut messages = 0;
             for event in first.into_iter().chain(events.try_iter().take(256)) {
                 if let Event::Launcher(event) = event {
+                    messages += usize::from(matches!(event, LauncherEvent::Message { .. }));
                     batch.extend(self.translate(event));
                 }
             }
@@ -243,6 +256,9 @@ impl Forwarder<'_> {
                 batch.push(FromAgent::Leaving("was told to stop".into()));
             }
             self.shared.line.send(&batch);
+            if let Some(receipts) = &self.receipts {
+                let _ = (0..messages).try_for_each(|_| receipts.send(()));
+            }
             if batch
                 .drain(..)
                 .any(|it| matches!(it, FromAgent::Leaving(_)))

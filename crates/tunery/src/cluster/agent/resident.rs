@@ -26,7 +26,7 @@ pub struct Resident {
 }
 
 impl Resident {
-    /// The socket is the worker's, for `worker::connect`. Shutting it down counts as its exit.
+    /// The socket is the worker's, for its link. Shutting it down counts as its exit.
     pub fn new(machine: Machine) -> io::Result<(Self, OwnedFd)> {
         adopt_orphans();
         let (socket, theirs) = socket_pair()?;

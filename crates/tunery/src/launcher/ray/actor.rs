@@ -16,6 +16,8 @@ use crate::launcher::Launcher;
 use crate::launcher::local::{LocalLauncher, LocalOptions};
 use crate::machine::{self, Machine};
 use crate::supervision::Program;
+use crate::wire::Hello;
+use crate::worker::SocketLink;
 
 /// How long an actor that was cut off tries to say so. Its trial may still be running.
 const REDIAL_TIME: Duration = Duration::from_secs(2);
@@ -40,12 +42,15 @@ impl Actor {
         })
     }
 
-    /// Makes this process the worker, and gives the worker's socket and payload.
-    pub fn host(self) -> io::Result<(OwnedFd, File)> {
+    /// Makes this process the worker, and gives its link, that link's socket and its payload.
+    pub fn host(mut self) -> io::Result<(SocketLink, OwnedFd, File)> {
         let (launcher, socket) = Resident::new(bare_machine())?;
         let payload = self.payload.try_clone()?;
+        let link = SocketLink::new(socket.try_clone()?, &Hello::new(None));
+        let link = link.map_err(io::Error::other)?;
+        let link = link.awaiting(self.agent.receipts());
         self.serve(launcher)?;
-        Ok((socket, payload))
+        Ok((link, socket, payload))
     }
 
     /// Has `server` start the worker, as a process of its own.
