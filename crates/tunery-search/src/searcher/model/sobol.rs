@@ -31,11 +31,16 @@ impl Model for Sobol {
     }
 }
 
+/// The next point, on a turn that is not a model's to take.
+pub fn instead_of_model(turn: &mut Turn, scores: &Scores, wanted: Option<usize>) -> Option<Point> {
+    opening(turn, scores, wanted).or_else(|| interlude(turn))
+}
+
 /// A model's next point while it has too few scores, by default three more than the parameters.
 ///
 /// The very first lies near the middle of the space. That is the best blind guess, and it gives
 /// a scheduler a fair trial to stop the next ones against.
-pub fn opening(turn: &mut Turn, scores: &Scores, wanted: Option<usize>) -> Option<Point> {
+fn opening(turn: &mut Turn, scores: &Scores, wanted: Option<usize>) -> Option<Point> {
     let parameters = &turn.history.parameters;
     if scores.suffice(wanted.unwrap_or((parameters.len() + 3).min(10))) {
         return None;
@@ -54,7 +59,7 @@ pub fn opening(turn: &mut Turn, scores: &Scores, wanted: Option<usize>) -> Optio
 /// A scheduler stops most trials, however good they all are. In a large space a good config that
 /// is stopped has many near twins left; in a small one it is lost. Average trials in between cost
 /// few steps, and keep the cutoffs where the good ones pass.
-pub fn interlude(turn: &Turn) -> Option<Point> {
+fn interlude(turn: &Turn) -> Option<Point> {
     let size = turn.history.parameters.size();
     let share = MOST_INTERLUDES * SMALL_SPACE / (SMALL_SPACE + size);
     let due = |proposals: u64| (share * proposals as f64).floor();

@@ -37,8 +37,7 @@ impl Model for Bayesian {
     fn propose(&self, turn: &mut Turn) -> (Point, Option<Value>) {
         let history = turn.history;
         let scores = Scores::new(history);
-        let opening = sobol::opening(turn, &scores, self.initial_points);
-        if let Some(point) = opening.or_else(|| sobol::interlude(turn)) {
+        if let Some(point) = sobol::instead_of_model(turn, &scores, self.initial_points) {
             return (point, None);
         }
         let axes = Axis::all(&history.parameters);
