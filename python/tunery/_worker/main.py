@@ -33,8 +33,7 @@ def serve() -> NoReturn:
     session = server.serve(before_fork=preloader.catch_up)
     gc.enable()
     reseed()
-    Worker(session, payload).run()
-    preloader.note_imports()
+    Worker(session, payload, before_end=preloader.note_imports).run()
     _clean_up()
     os._exit(0)
 

@@ -88,7 +88,7 @@ class Preloader:
         self._import(modules)
 
     def note_imports(self) -> None:
-        """In a worker, at its end."""
+        """In a worker, before it says that a trial has ended, which may start the next."""
         if len(sys.modules) == self._known:
             return
         packages = {*self._packages, *sys.stdlib_module_names}
@@ -98,6 +98,7 @@ class Preloader:
             if _is_safe(name, packages)
             and (_is_standard(name) or _is_safe(name, self._packages))
         ]
+        self._known = len(sys.modules)
         with suppress(OSError):
             os.write(self._notes, "".join(names).encode())
 

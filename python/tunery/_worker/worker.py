@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 import cloudpickle
@@ -27,9 +28,15 @@ def flush_output() -> None:
 
 
 class Worker:
-    def __init__(self, session: _native.WorkerSession, payload: Payload) -> None:
+    def __init__(
+        self,
+        session: _native.WorkerSession,
+        payload: Payload,
+        before_end: Callable[[], None] = lambda: None,
+    ) -> None:
         self._session = session
         self._payload = payload
+        self._before_end = before_end
         self._header = payload.header
         self._pid = os.getpid()
         self._launch_dir = os.getcwd()
@@ -85,6 +92,7 @@ class Worker:
             self._runner.close()
         self._wind_up(failed=bool(failure))
         flush_output()
+        self._before_end()
         if caught:
             await_driver()
         try:
