@@ -75,6 +75,13 @@ def test_bundles_that_outnumber_their_places_fail_at_once(on_ray, tmp_path):
             tuner(tune.with_resources(lambda config: None, bundles), tmp_path).fit()
 
 
+def test_bundles_that_are_in_each_others_way_fail_at_once(on_ray, tmp_path):
+    on_ray.init()
+    bundles = tune.PlacementGroupFactory([{"CPU": 1.5}, {"CPU": 1.5}, {"CPU": 1}])
+    with pytest.raises(Exception, match="no arrangement of them fits"):
+        tuner(tune.with_resources(lambda config: None, bundles), tmp_path).fit()
+
+
 def test_a_start_is_timed_once_ray_has_found_room(on_ray, tmp_path):
     import ray
 

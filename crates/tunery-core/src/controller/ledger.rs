@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::packing::cannot_pack;
 use crate::ids::NodeId;
 use crate::resources::{
     Amount, Bundle, CPU, Capacity, GPU, Placement, Resources, Strategy, quantity,
@@ -181,7 +182,7 @@ pub fn shortfall(
     let cluster = capacity.total();
     match excess(&total, "the cluster has", |name| cluster.get(name)) {
         Some((name, problem)) => Some(format!("{problem}; {}", remedy(name, kind, false))),
-        None => too_many_bundles(capacity, resources),
+        None => too_many_bundles(capacity, resources).or_else(|| misfit(capacity, resources)),
     }
 }
 
@@ -225,6 +226,23 @@ fn too_many_bundles(capacity: &Capacity, resources: &Resources) -> Option<String
                  {places}; ask for fewer or smaller bundles"
             )
         })
+    })
+}
+
+/// Bundles of mixed sizes may each have places enough, and still be in each other's way.
+fn misfit(capacity: &Capacity, resources: &Resources) -> Option<String> {
+    let bundles = Vec::from_iter(nonempty(&resources.bundles));
+    if bundles.iter().all(|it| *it == bundles[0]) {
+        return None;
+    }
+    let nodes = Vec::from_iter(capacity.nodes.iter().map(|it| it.resources.clone()));
+    let apart = resources.strategy == Strategy::StrictSpread;
+    cannot_pack(&bundles, nodes, apart).then(|| {
+        let listed = Vec::from_iter(bundles.iter().map(|it| format!("[{it}]"))).join(", ");
+        format!(
+            "a trial needs the bundles {listed}, but no arrangement of them fits the nodes; ask \
+             for fewer or smaller bundles"
+        )
     })
 }
 

@@ -14,6 +14,7 @@ mod endings;
 mod io;
 mod ledger;
 mod lessons;
+mod packing;
 mod queue;
 mod recovery;
 mod reopening;
