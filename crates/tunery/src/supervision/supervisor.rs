@@ -42,6 +42,9 @@ pub struct Supervisor {
     shared: Vec<Arc<OwnedFd>>,
     output: Arc<File>,
     server: Mutex<Option<RunningServer>>,
+    /// How the last server ended, if none has made a process since. Starts run side by side, so
+    /// one may find that another has replaced the server which failed it.
+    last_exit: Mutex<Option<ExitStatus>>,
     idle: Mutex<Vec<KeeperLink>>,
 }
 
@@ -58,6 +61,7 @@ impl Supervisor {
             shared,
             output,
             server: Mutex::default(),
+            last_exit: Mutex::default(),
             idle: Mutex::default(),
         })
     }
@@ -82,6 +86,7 @@ impl Supervisor {
             }
             match keeper.receive().await {
                 Some(Notice::Started { pid }) => {
+                    *lock(&self.last_exit) = None;
                     return Ok(Process {
                         pid,
                         keeper: Some(keeper),
@@ -96,11 +101,21 @@ impl Supervisor {
                 _ => tokio::time::sleep(50 * RETRY_PAUSE).await,
             }
         }
-        let status = lock(&self.server).as_mut().map(|it| it.child.try_wait());
-        Err(StartError::Server(match status {
-            Some(Ok(Some(status))) => describe_status("the fork server", status),
-            _ => "the fork server made no process".into(),
+        drop(self.live_server());
+        Err(StartError::Server(match *lock(&self.last_exit) {
+            Some(status) => describe_status("the fork server", status),
+            None => "the fork server made no process".into(),
         }))
+    }
+
+    /// The server's slot, which is empty if it has ended.
+    fn live_server(&self) -> MutexGuard<'_, Option<RunningServer>> {
+        let mut slot = lock(&self.server);
+        if let Some(Some(ended)) = slot.as_mut().map(|it| it.child.try_wait().transpose()) {
+            *slot = None;
+            *lock(&self.last_exit) = ended.ok();
+        }
+        slot
     }
 
     async fn new_keeper(&self) -> Result<KeeperLink, StartError> {
@@ -117,8 +132,7 @@ impl Supervisor {
     /// Hands the server a keeper's socket, unless its queue is full. If the server dies instead,
     /// that socket closes.
     fn is_busy_for(&self, socket: BorrowedFd) -> Result<bool, StartError> {
-        let mut slot = lock(&self.server);
-        slot.take_if(|server| !matches!(server.child.try_wait(), Ok(None)));
+        let mut slot = self.live_server();
         let server = match &mut *slot {
             Some(server) => server,
             None => slot.insert(self.start_server().map_err(|error| {
