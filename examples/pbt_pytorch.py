@@ -52,6 +52,7 @@ def accuracy(model: nn.Module, points: torch.Tensor, labels: torch.Tensor) -> fl
 
 def train(config: dict[str, Any]) -> None:
     (points, labels), validation = spirals(1024, seed=0), spirals(512, seed=1)
+    torch.manual_seed(0)
     model, epochs_done = make_model(), 0
     # After an exploit, the checkpoint is another trial's and the config is new.
     if checkpoint := tune.get_checkpoint():
@@ -61,6 +62,7 @@ def train(config: dict[str, Any]) -> None:
     optimizer = torch.optim.SGD(model.parameters(), config["lr"], config["momentum"])
 
     for epoch in range(epochs_done + 1, EPOCHS + 1):
+        torch.manual_seed(epoch)
         for batch in torch.randperm(len(labels)).split(32):
             optimizer.zero_grad()
             nn.functional.cross_entropy(model(points[batch]), labels[batch]).backward()

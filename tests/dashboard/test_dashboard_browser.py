@@ -80,7 +80,8 @@ def tour(page, expect):
     return names
 
 
-def test_a_running_experiment_is_watched_and_steered(page, expect, live):
+# `live` comes first so that it ends last: a page that outlives its server logs an error.
+def test_a_running_experiment_is_watched_and_steered(live, page, expect):
     page.goto(f"{live.url}#endless")
     expect(rows(page)).to_have_count(2)
 

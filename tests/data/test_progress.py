@@ -153,8 +153,14 @@ def test_a_terminal_shows_a_board_and_keeps_only_the_lines(tmp_path, columns):
                 return lines
             stream.feed(data)
 
+    # A read may end in the middle of a frame.
+    shown = ["0.125", "0/2 trials", "running", "#1"] + ["名前"] * (columns == 100)
+
+    def is_whole(text):
+        return all(it.replace(" ", "") in text.replace(" ", "") for it in shown)
+
     try:
-        live = "\n".join(watch(lambda text: "0.125" in text and "0/2 trials" in text))
+        live = "\n".join(watch(is_whole))
     finally:
         (tmp_path / "seen").touch()
     final = watch(lambda text: False)
@@ -162,7 +168,7 @@ def test_a_terminal_shows_a_board_and_keeps_only_the_lines(tmp_path, columns):
 
     said = ["one", "two", "three"]
     assert process.wait() == 0, final
-    assert "running" in live and "#1" in live
+    assert is_whole(live), live
     assert ("名前" in live.replace(" ", "")) == (columns == 100)
     assert not any("running" in line or "/2 trials" in line for line in final)
     assert [line for line in final if line in said] == said * 2

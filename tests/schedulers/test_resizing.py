@@ -36,10 +36,12 @@ def test_a_lone_trial_grows_without_losing_a_step(fit, function, cpus):
     assert history(result, "score") == [1, 2, 3]
 
 
-def test_room_is_left_for_trials_that_are_still_to_come(fit):
-    scheduler = ResourceChangingScheduler()
-    results = fit(climb, ONE, scheduler=scheduler, num_samples=12)
-    assert history(results[0], "cpus") == [1, 1, 1]
+def test_room_is_left_for_trials_that_are_still_to_come(tuner):
+    options = {"scheduler": ResourceChangingScheduler(), "num_samples": 10**6}
+    with tuner(climb, ONE, **options).start() as runner:
+        while not any(trial.is_finished() for trial in runner.get_trials()[:1]):
+            runner.step()
+    assert history(runner.get_results()[0], "cpus") == [1, 1, 1]
 
 
 def test_only_the_top_trial_is_offered_the_spare_cpus(tuner):

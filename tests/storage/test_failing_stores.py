@@ -103,16 +103,20 @@ def test_a_driver_killed_at_random_moments_never_loses_its_last_checkpoint(
     assert len(proxied.checkpoints()) == 1
 
 
-def test_a_store_that_stays_down_ends_the_run_and_its_cache_is_resumed_from(proxied):
+def test_a_store_that_stays_down_ends_the_run_and_its_cache_is_resumed_from(
+    proxied, gates
+):
     proxied.proxy.before = lambda request: is_upload(request, "checkpoint_") and 503
     impatient = tune.SyncConfig(sync_timeout=1)
+    space = {"bytes": 10, "gates": str(gates)}
     with pytest.raises(Exception, match=r"cannot write s3://.*checkpoint_.*503"):
-        tuner(proxied.uri(), space={"bytes": 10}, sync_config=impatient).fit()
+        tuner(proxied.uri(), space=space, sync_config=impatient).fit()
 
+    (gates / "at-1-1").unlink()
     proxied.proxy.before = lambda request: None
     [result] = tune.Tuner.restore(proxied.uri("study"), counting).fit()
     assert_whole(result, 3, 10)
-    assert result.metrics["start"] == 0
+    assert not (gates / "at-1-1").exists()
 
 
 @pytest.mark.full
@@ -129,7 +133,7 @@ def test_a_signalled_driver_does_not_wait_for_a_store_that_is_down(
 
 
 @pytest.mark.full
-def test_a_real_server_may_be_down_for_longer_than_the_lease(make_store, server, gates):
+def test_a_real_server_may_be_down_for_a_minute(make_store, server, gates):
     store, minio = make_store("minio"), server("minio")
     (gates / "hold-1-2").touch()
     space = {"gates": str(gates), "bytes": TWO_PARTS, "steps": 4}
@@ -143,8 +147,8 @@ def test_a_real_server_may_be_down_for_longer_than_the_lease(make_store, server,
             (gates / "hold-1-2").unlink()
         try:
             wait_until((gates / "at-1-4").exists)
-            # The length of the outage is what is tested.
-            time.sleep(35)
+            # The length of the outage is what is tested. The lease runs out meanwhile.
+            time.sleep(60)
         finally:
             minio.start()
     for result in run.result():

@@ -74,7 +74,8 @@ def test_expiring_keys_of_a_credential_process_are_renewed(proxied, aws, gates):
         run = pool.submit(tuner(proxied.uri(), space={"gates": str(gates)}).fit)
         try:
             wait_until((gates / "at-1-1").exists)
-            (aws / "key").write_text("SECOND")
+            (aws / "new").write_text("SECOND")
+            (aws / "new").replace(aws / "key")
             wait_until(lambda: "SECOND" in keys_used(proxied))
         finally:
             (gates / "hold-1-1").unlink()

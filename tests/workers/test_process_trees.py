@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from contextlib import suppress
 
 import pytest
 from worker_processes import is_alive, parent_of, wait_until, working_in
@@ -105,7 +106,8 @@ def test_sigterm_to_the_whole_job_fails_no_trial(start_script, tmp_path):
     driver = start_script(STUBBORN, "fit(endless)")
     worker_of(driver, tmp_path)
     for pid in sorted(working_in(tmp_path), reverse=True):
-        os.kill(pid, signal.SIGTERM)
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM)
     driver.communicate(timeout=120)
     (experiment,) = (tmp_path / "runs").iterdir()
     (trial,) = tune.ExperimentAnalysis(str(experiment)).trials
