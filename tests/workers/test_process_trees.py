@@ -170,9 +170,12 @@ def test_a_killed_fork_server_is_replaced(fit):
     assert not is_alive(results[1].metrics["server"])
 
 
-def test_an_interpreter_that_cannot_start_is_reported(fit, tmp_path, monkeypatch):
+@pytest.mark.parametrize("lingering", ["", "exec </dev/null; sleep 0.5"])
+def test_an_interpreter_that_cannot_start_is_reported(
+    fit, tmp_path, monkeypatch, lingering
+):
     broken = tmp_path / "python"
-    broken.write_text("#!/bin/sh\necho no such library >&2\nexit 7\n")
+    broken.write_text(f"#!/bin/sh\necho no such library >&2\n{lingering}\nexit 7\n")
     broken.chmod(0o755)
     monkeypatch.setattr(sys, "executable", str(broken))
     with pytest.raises(tune.TuneError, match="exited with code 7\nno such library"):

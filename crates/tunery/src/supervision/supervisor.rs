@@ -10,6 +10,7 @@ use std::process::{Child, ExitStatus};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -20,6 +21,8 @@ use super::{Files, Notice, Order, Program, Task};
 use crate::wire::{Decoder, Kind, OwnedSocket, encode};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(1);
+/// An interpreter that has loaded large libraries can take seconds to exit.
+const DYING_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -97,15 +100,25 @@ impl Supervisor {
                     lock(&self.idle).push(keeper);
                     return Err(StartError::Process(problem));
                 }
-                // A dying server closes its sockets a moment before it can be seen to be dead.
-                _ => tokio::time::sleep(50 * RETRY_PAUSE).await,
+                _ => self.outwait_dying_server().await,
             }
         }
-        drop(self.live_server());
         Err(StartError::Server(match *lock(&self.last_exit) {
             Some(status) => describe_status("the fork server", status),
             None => "the fork server made no process".into(),
         }))
+    }
+
+    /// A dying server closes its sockets one by one, and all before it can be seen to be dead.
+    async fn outwait_dying_server(&self) {
+        let deadline = Instant::now() + DYING_TIME;
+        loop {
+            tokio::time::sleep(50 * RETRY_PAUSE).await;
+            let is_dying = (self.live_server().as_ref()).is_some_and(RunningServer::has_hung_up);
+            if !is_dying || Instant::now() > deadline {
+                return;
+            }
+        }
     }
 
     /// The server's slot, which is empty if it has ended.
@@ -172,6 +185,12 @@ struct RunningServer {
 }
 
 impl RunningServer {
+    fn has_hung_up(&self) -> bool {
+        let mut control = [PollFd::new(&self.control, PollFlags::IN)];
+        let _ = poll(&mut control, Some(&Timespec::default()));
+        control[0].revents().contains(PollFlags::HUP)
+    }
+
     fn end(mut self) {
         let has_keepers = matches!(self.control.read(&mut [0]), Ok(1));
         // Unlike closing, this gets through when a fork of the driver holds the socket too.
