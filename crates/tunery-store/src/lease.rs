@@ -116,7 +116,9 @@ impl Lease {
                 None => take_over(place, &old, mine)?,
             },
         };
-        if !acquired {
+        // A file can land in a directory that a rival has set aside since its path was looked up.
+        let is_in_place = || Holder::of(place).map(|it| it.is_some_and(|it| it.writer == writer));
+        if !acquired || (place.bucket().is_none() && !is_in_place()?) {
             return Err(in_use(place, Holder::of(place)?));
         }
         let mut lease = Self {

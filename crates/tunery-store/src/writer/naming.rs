@@ -48,8 +48,16 @@ fn acquire(place: &Place, writer: &str) -> Result<Lease> {
         Lease::acquire(place, writer)
     };
     match attempt() {
-        // A rival has just set the directory aside, which happens once for a name.
-        Err(StoreError::Io { source, .. }) if source.kind() == ErrorKind::NotFound => attempt(),
+        // A rival has just set the directory aside, which happens once for a name. If that was
+        // after `mkdir` had found it, the error says that something else is in its place.
+        Err(StoreError::Io { source, .. })
+            if matches!(
+                source.kind(),
+                ErrorKind::NotFound | ErrorKind::AlreadyExists
+            ) =>
+        {
+            attempt()
+        }
         outcome => outcome,
     }
 }
