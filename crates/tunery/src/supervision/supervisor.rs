@@ -84,10 +84,11 @@ impl Supervisor {
                 Some(keeper) => keeper,
                 None => self.new_keeper().await?,
             };
-            if keeper.send(&order, &files).await.is_err() {
-                continue;
-            }
-            match keeper.receive().await {
+            let answer = match keeper.send(&order, &files).await {
+                Ok(()) => keeper.receive().await,
+                Err(_) => None,
+            };
+            match answer {
                 Some(Notice::Started { pid }) => {
                     *lock(&self.last_exit) = None;
                     return Ok(Process {
