@@ -29,4 +29,5 @@ pub use experiment::Experiment;
 pub use files::{download, read_blob, read_file, write_file};
 pub use location::Location;
 pub use place::METADATA_DIRECTORY;
+pub use views::is_trial_file;
 pub use writer::{Store, WriterContext};

@@ -27,6 +27,13 @@ pub(crate) fn is_own(path: &Path) -> bool {
     name.starts_with(TEMPORARY) || index_in(name).is_some_and(listed)
 }
 
+/// Whether a directory that Tunery did not write has the name of one of the trial's checkpoints.
+pub(crate) fn takes_reserved_name(path: &Path, trial_directory: &Path) -> bool {
+    let is_in_trial =
+        || disk::parent(path).canonicalize().ok() == trial_directory.canonicalize().ok();
+    index_in(name_of(path)).is_some() && !is_own(path) && is_in_trial()
+}
+
 /// The indices of the checkpoints whose fate is the controller's to decide.
 pub(crate) fn recorded(state: &ExperimentState, trial: &Trial) -> Vec<u32> {
     let id = |index| CheckpointId {

@@ -25,7 +25,7 @@ use crate::threads::{Stop, lock, map_parallel};
 const TICK: Duration = Duration::from_millis(200);
 /// For an ended trial's last output to arrive, and for callbacks to read its files.
 const LINGER: Duration = Duration::from_secs(30);
-const WRITTEN_BY_WORKERS: [&str; 2] = ["params.pkl", "error.pkl"];
+pub(super) const WRITTEN_BY_WORKERS: [&str; 2] = ["params.pkl", "error.pkl"];
 
 /// The size and time of each file when it was uploaded.
 type Uploaded = HashMap<PathBuf, (u64, Option<SystemTime>)>;

@@ -28,6 +28,12 @@ use crate::journal::history::Histories;
 use crate::threads::{Background, lock};
 use crate::writer::appender::Journal;
 use crate::writer::shared::Shared;
+
+/// Whether Tunery keeps a file of that name in each trial's directory.
+pub fn is_trial_file(name: &str) -> bool {
+    let name = name.trim_start_matches("./");
+    trial_files::VIEWS.contains(&name) || mirror::WRITTEN_BY_WORKERS.contains(&name)
+}
 use scribe::{Ended, Job, Past, Scribe, Start};
 
 const MOST_WAITING_JOBS: usize = 60_000;

@@ -10,7 +10,7 @@ use tunery_core::spec::ExperimentSpec;
 use tunery_core::state::ExperimentState;
 use tunery_search::random::stream;
 use tunery_search::{Suggestion, TrialId, Value};
-use tunery_store::{Store, WriterContext};
+use tunery_store::{Store, WriterContext, is_trial_file};
 
 use super::clock::Clock;
 use super::plan::entropy;
@@ -31,6 +31,12 @@ impl Runner {
         let refused = |HookError(problem)| RunError::Refused(problem);
         let failed = |error| RunError::Failed(format!("cannot start a thread: {error}"));
         spec.validate().map_err(RunError::Refused)?;
+        let logs = [&spec.trainable.output.stdout, &spec.trainable.output.stderr];
+        if let Some(name) = logs.into_iter().find(|name| is_trial_file(name)) {
+            return Err(RunError::Refused(format!(
+                "log_to_file cannot be {name:?}, which Tunery writes itself; choose another name"
+            )));
+        }
         let scheduler = plan
             .scheduler
             .map_or_else(|| spec.scheduler.build(&spec), Ok)
