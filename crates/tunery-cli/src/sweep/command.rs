@@ -81,6 +81,7 @@ fn read_arguments(node: &Node, key: &str) -> Result<Vec<(usize, Template)>, Mist
         }
         Content::Map(_) => return Err(node.unexpected(key, "text or a list of arguments")),
     };
+    check_spaces(&arguments, matches!(node.content, Content::List(_)))?;
     let program = arguments
         .first()
         .map_or("", |(_, program)| program.source());
@@ -91,6 +92,33 @@ fn read_arguments(node: &Node, key: &str) -> Result<Vec<(usize, Template)>, Mist
         ))),
         _ => Ok(arguments),
     }
+}
+
+/// Refuses a space that splits a placeholder, or that fails to split an option from its value.
+fn check_spaces(arguments: &[(usize, Template)], is_list: bool) -> Result<(), Mistake> {
+    for (place, (line, argument)) in arguments.iter().enumerate() {
+        let later = |step: usize| arguments.get(place + step).map(|(_, it)| it.source());
+        let problem = match (argument.source(), later(1), later(2)) {
+            ("{", Some(name), Some("}")) => {
+                format!("write the placeholder as {{{name}}}, with no space")
+            }
+            (text, ..) => match text.split_once(' ') {
+                Some((option, value))
+                    if is_list
+                        && text.starts_with("--")
+                        && !option.contains('=')
+                        && value.starts_with('{') =>
+                {
+                    format!(
+                        "`{text}` would be one argument; make it two items, or write {option}={value}"
+                    )
+                }
+                _ => continue,
+            },
+        };
+        return Err(Mistake::at(*line, problem));
+    }
+    Ok(())
 }
 
 /// YAML reads an unquoted `{lr}` as a mapping, which is taken for the placeholder that was meant.

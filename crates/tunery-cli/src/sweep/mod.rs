@@ -159,6 +159,10 @@ pub fn typed_value(text: &str) -> Result<Value, String> {
 /// A relative path starts at the sweep file, as the command does.
 fn read_storage(node: &Node, key: &str, directory: &Path) -> Result<Location, Mistake> {
     let text = node.text(key)?.trim();
+    if text.contains('$') && !text.contains("://") {
+        let problem = "`$` is not expanded here; write the path out, or start it with ~/";
+        return Err(node.mistake(format!("{key}: {problem}")));
+    }
     let location = if text.contains("://") || text.starts_with('~') {
         Location::parse(text)
     } else {

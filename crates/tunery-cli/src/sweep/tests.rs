@@ -95,6 +95,10 @@ fn a_file_as_people_type_it_reads_like_a_clean_one() {
         ("python train.py --lr", "|\n  python train.py \\\n    --lr"),
         ("python train.py --lr", ">\n  python train.py \\\n  --lr"),
         (
+            "python train.py",
+            "|\n  python train.py # why\n  # --old {lr}\n   ",
+        ),
+        (
             "{num_to_keep: 2}",
             "{<<: {num_to_keep: 9}, num_to_keep: 2}\n---",
         ),
@@ -184,6 +188,21 @@ fn each_mistake_is_refused_with_its_line_and_a_remedy() {
             "{uniform: [0, 1]}",
         ),
         ("32, 64", "32 64", 7, "a comma is missing"),
+        ("32, 64", "(32, 64)", 7, "with brackets"),
+        ("--lr {lr}", "--lr { lr }", 2, "as {lr}"),
+        (
+            "python train.py",
+            ">\n  python train.py # why\n ",
+            3,
+            "above the command",
+        ),
+        (
+            "python train.py --lr {lr}",
+            "\n  - python\n  - --lr {lr}\n  #",
+            4,
+            "two items",
+        ),
+        ("search: tpe", "storage_path: $HOME/runs", 9, "~/"),
         ("python", "|\n  make\n  python", 3, "several commands"),
         ("digits", "../digits", 1, "a plain name"),
         (

@@ -64,6 +64,19 @@ pub fn without_json_comments(text: &str) -> String {
     plain
 }
 
+/// What is wrong with an unquoted item between brackets, which YAML would take for text.
+fn slip_in_list(text: &str) -> Option<String> {
+    if text.contains(' ') && text.split_whitespace().all(|it| typed_number(it).is_some()) {
+        Some(format!("a comma is missing in `{text}`"))
+    } else if text.starts_with('(') && !text.contains(')') {
+        Some(format!(
+            "`{text}` opens a tuple; write it with brackets, as in [64, 32]"
+        ))
+    } else {
+        None
+    }
+}
+
 struct Reader<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
@@ -176,12 +189,9 @@ impl<'a> Reader<'a> {
                 ..
             } = &event
                 && *style == StructureStyle::Flow
-                && text.contains(' ')
-                && text.split_whitespace().all(|it| typed_number(it).is_some())
+                && let Some(slip) = slip_in_list(text)
             {
-                let problem = format!(
-                    "a comma is missing in `{text}` (if that is one text, put it in quotes)"
-                );
+                let problem = format!("{slip} (if that is one text, put it in quotes)");
                 return Err(Mistake::at(line, problem));
             }
             items.push(self.node(event, line, depth)?);

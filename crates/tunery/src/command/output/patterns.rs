@@ -1,8 +1,9 @@
 //! Picks metrics out of the output that a program prints anyway.
 //!
 //! The metrics of one step may lie on several lines. They are gathered into one result, which is
-//! complete once it has the tuned metric and all that the result before it had.
+//! complete once it has the tuned metric and all that has been seen to follow it.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use regex::Regex;
@@ -152,7 +153,11 @@ impl From<Pattern> for Stored {
 pub(super) struct Gatherer<'a> {
     patterns: &'a [Pattern],
     tuned: Vec<&'a str>,
-    awaited: Vec<String>,
+    /// Everything, until the first result has shown what follows the tuned metric.
+    awaited: Vec<&'a str>,
+    /// What is printed after a step's tuned metric, if at all. A result that did not wait for it
+    /// would leave it to the next step's.
+    trailing: BTreeSet<String>,
     gathered: Map,
     previous: Map,
 }
@@ -165,7 +170,8 @@ impl<'a> Gatherer<'a> {
             tuned: all()
                 .filter(|it| tuned.iter().any(|tuned| tuned == it))
                 .collect(),
-            awaited: all().map(str::to_owned).collect(),
+            awaited: all().collect(),
+            trailing: (all().filter(|it| *it == CHECKPOINT_KEY).map(str::to_owned)).collect(),
             gathered: Map::new(),
             previous: Map::new(),
         }
@@ -187,10 +193,20 @@ impl<'a> Gatherer<'a> {
         if starts_next_step && self.tuned.iter().all(|metric| self.has(metric)) {
             self.emit(found);
         }
+        let trails = !self.gathered.is_empty() && self.tuned.iter().all(|it| self.has(it));
         for (metric, value) in picked {
+            if trails {
+                self.trailing.insert(metric.to_string());
+            } else if self.previous.is_empty() {
+                self.trailing.remove(&*metric);
+            }
             self.gathered.insert(&metric, value);
         }
-        if self.awaited.iter().all(|metric| self.has(metric)) {
+        let trailing = self.trailing.iter().map(String::as_str);
+        if trailing
+            .chain(self.awaited.iter().copied())
+            .all(|it| self.has(it))
+        {
             self.emit(found);
         }
     }
@@ -214,11 +230,7 @@ impl<'a> Gatherer<'a> {
 
     fn emit(&mut self, found: &mut Vec<Finding>) {
         self.previous = std::mem::take(&mut self.gathered);
-        self.awaited = self
-            .previous
-            .iter()
-            .map(|(metric, _)| metric.to_owned())
-            .collect();
+        self.awaited.clone_from(&self.tuned);
         found.push(Finding::report(self.previous.clone()));
     }
 }

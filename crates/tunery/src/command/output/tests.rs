@@ -132,6 +132,33 @@ fn the_lines_of_one_step_make_one_result() {
 }
 
 #[test]
+fn what_only_some_steps_print_stays_with_its_step() {
+    let patterns = [LOSS, ("acc", r"acc=(\S+)")];
+    assert_eq!(
+        summary("loss=1\nacc=1\nloss=2\nloss=3\nacc=3\nloss=4\n", &patterns),
+        "{loss: 1, acc: 1} {loss: 2} {loss: 3, acc: 3} {loss: 4}"
+    );
+    let saved_at = |output: &str| {
+        let patterns = [LOSS, ("checkpoint", r"saved (\S+)")];
+        let (_, found) = parse_pieces([output.replace(", ", "\n").as_bytes()], &patterns);
+        let checkpoint = |finding| match finding {
+            Finding::Report(report) => report.checkpoint.unwrap_or_else(|| "-".into()),
+            other => panic!("{other:?} is no report"),
+        };
+        String::from_iter(found.into_iter().map(checkpoint))
+    };
+    for (output, expected) in [
+        ("loss=1, saved a, loss=2, loss=3, saved c, loss=4", "a-c-"),
+        ("loss=1, loss=2, saved b, loss=3, loss=4, saved d", "-b-d"),
+        ("loss=1, loss=2, loss=3, saved c", "--c"),
+        ("saved a, loss=1, loss=2, saved c, loss=3, loss=4", "a-c-"),
+        ("loss=1 saved a, loss=2, loss=3 saved c", "a-c"),
+    ] {
+        assert_eq!(saved_at(output), expected, "{output}");
+    }
+}
+
+#[test]
 fn a_call_leaves_no_trace_in_the_log() {
     let output = format!("a{CALL_START}[{{\"loss\": 1}}, \"dir\"]{CALL_END}b\x1b[0m\x1b");
     let (shown, found) = parse_pieces([output.as_bytes()], &[]);
