@@ -208,3 +208,11 @@ def test_a_trial_can_be_stopped_while_the_experiment_is_ending(tuner):
         runner.stop_trial(runner.get_trials()[0])
         step_until(runner, runner.is_finished)
     assert runner.get_results().num_terminated == 1
+
+
+def test_paths_into_one_choice_are_taken_together(tuner):
+    options = [{"name": "adam"}, {"name": "sgd", "decay": tune.uniform(0, 1)}]
+    with tuner(score, {"opt": tune.choice(options)}, num_samples=0).start() as runner:
+        for name in ("sgd", "adam"):
+            trial = runner.add_trial({"opt/decay": 0.5, "opt/name": name})
+            assert trial.config == {"opt": {"name": name, "decay": 0.5}}

@@ -218,3 +218,9 @@ def test_the_pytorch_example_trains_a_good_model(tmp_path):
     output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     assert float(output.split("Held-out accuracy: ")[1].split()[0]) > 0.9
     assert list(tmp_path.glob("*/pbt_policy_*.txt"))
+
+
+@pytest.mark.parametrize("key", ["net/width", "net.width"])
+def test_a_path_in_place_of_a_nested_mutation_is_refused(fit, key):
+    with pytest.raises(Exception, match="the config nests it"):
+        fit(climb, pair(net={"width": 1}), scheduler=pbt({key: [1, 2]}))

@@ -69,7 +69,7 @@ impl Space {
                     if fit == Fit::Beyond && is_extra(&entries, given, &key) {
                         entries.push((key, Self::Constant(value.clone())));
                     } else {
-                        pin_entry(&mut entries, &key, value, fit)?;
+                        pin_entry(&mut entries, given, &key, value, fit)?;
                     }
                 }
                 return Ok(Self::Map(entries));
@@ -174,6 +174,7 @@ fn is_extra(entries: &[(Value, Space)], given: &Value, key: &Value) -> bool {
 
 fn pin_entry(
     entries: &mut [(Value, Space)],
+    point: &Value,
     key: &Value,
     value: &Value,
     fit: Fit,
@@ -182,19 +183,21 @@ fn pin_entry(
         *inner = inner.pinned(value, fit).map_err(|error| error.under(key))?;
         return Ok(());
     }
-    for (name, inner) in entries.iter_mut() {
-        let rest = || {
-            key.as_str()?
-                .strip_prefix(name.as_str()?)?
-                .strip_prefix('/')
-        };
-        if let Some(rest) = rest() {
-            let nested = Value::from_pairs(vec![(rest.into(), value.clone())]);
-            *inner = inner
-                .pinned(&nested, fit)
-                .map_err(|error| error.under(&*name))?;
-            return Ok(());
+    if let Some((place, _)) = leads_into(entries, key) {
+        // Paths into one entry go together, since they decide which option of a choice is meant.
+        let siblings = pairs(point).into_iter().flatten();
+        let mut inside = siblings
+            .filter_map(|(path, value)| {
+                let (_, rest) = leads_into(entries, &path).filter(|it| it.0 == place)?;
+                Some((path, (rest, value.clone())))
+            })
+            .peekable();
+        if inside.peek().is_some_and(|(first, _)| first == key) {
+            let nested = Value::from_pairs(inside.map(|(_, entry)| entry).collect());
+            let (name, inner) = &mut entries[place];
+            *inner = (inner.pinned(&nested, fit)).map_err(|error| error.under(&*name))?;
         }
+        return Ok(());
     }
     let known: Vec<_> = entries.iter().map(|(name, _)| name.to_string()).collect();
     Err(SpaceError::new(unknown(
@@ -202,6 +205,17 @@ fn pin_entry(
         &key.to_string(),
         &known,
     )))
+}
+
+/// The entry that a path leads into and the rest of the path, unless it is an entry's own name.
+fn leads_into(entries: &[(Value, Space)], path: &Value) -> Option<(usize, Value)> {
+    if entries.iter().any(|(name, _)| name == path) {
+        return None;
+    }
+    entries.iter().enumerate().find_map(|(place, (name, _))| {
+        let rest = path.as_str()?.strip_prefix(name.as_str()?)?;
+        Some((place, rest.strip_prefix('/')?.into()))
+    })
 }
 
 fn pairs(mapping: &Value) -> Option<Vec<(Value, &Value)>> {

@@ -32,6 +32,17 @@ impl Parameter {
 
     /// Adds the mappings that are missing on the way, and refuses to overwrite anything else.
     pub fn set(&self, config: &mut Value, value: Value) -> Result<(), String> {
+        let nested = |config: &Value| {
+            let path = self.name().replace('.', "/");
+            config.as_map().is_some_and(|it| it.lookup(&path).is_some())
+        };
+        if self.get(config).is_none() && nested(config) {
+            return Err(format!(
+                "the scheduler varies {:?} as one key, but the config nests it; nest the \
+                 scheduler's parameters as the config nests them",
+                self.name()
+            ));
+        }
         let mut slot = config;
         for key in &self.0 {
             slot = entry(slot, key).ok_or_else(|| {
