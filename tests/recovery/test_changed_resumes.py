@@ -142,3 +142,21 @@ def test_a_total_below_the_trials_so_far_gets_a_warning(tmp_path, study, capfd):
         len(tune.Tuner.restore(tmp_path / "study", bowl, tune_config=wider).fit()) == 2
     )
     assert "num_samples is now 1" in "".join(capfd.readouterr())
+
+
+@pytest.mark.parametrize("kind", ["BasicVariantGenerator", "TPESearch"])
+def test_new_points_for_a_search_that_has_begun_get_a_warning(
+    tmp_path, study, capfd, kind
+):
+    def options(*points):
+        searcher = getattr(tune.search, kind)(points_to_evaluate=list(points))
+        return {"search_alg": searcher, "metric": "loss", "mode": "min"}
+
+    def is_warned_of(*points):
+        config = tune.TuneConfig(num_samples=3, **options(*points))
+        tune.Tuner.restore(tmp_path / "study", bowl, tune_config=config).fit()
+        return "add_trial" in "".join(capfd.readouterr())
+
+    study(bowl, {"x": tune.uniform(0, 1)}, num_samples=2, **options({"x": 0.1}))
+    assert not is_warned_of({"x": 0.1})
+    assert is_warned_of({"x": 0.1}, {"x": 0.2})

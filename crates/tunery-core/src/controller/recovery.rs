@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::reopening::Reopening;
+use super::retention::require_known_score;
 use super::trials::Search;
 use super::{Algorithms, Controller, Damage, Problem};
 use crate::ids::{CheckpointId, Time, TrialId};
@@ -88,6 +89,9 @@ impl Controller {
                     .into(),
             ));
         }
+        require_known_score(&state, &spec).map_err(Problem::Refused)?;
+        let has_new_points =
+            state.samples > 0 && spec.searcher.adds_points_to(&state.spec.searcher);
         let checkpoints = state.live_trials().flat_map(|trial| &trial.checkpoints);
         let recovery = Recovery {
             unverified: checkpoints
@@ -133,6 +137,13 @@ impl Controller {
             spec,
             planned_trials: start.planned_trials,
         })));
+        if has_new_points {
+            this.warn(
+                "points_to_evaluate open a search, and this one has begun, so the new ones may \
+                 not run; add them with add_trial or `tunery add`"
+                    .into(),
+            );
+        }
         this.state
             .open_deletes
             .clone()

@@ -14,7 +14,7 @@ use super::{CheckpointAction, Controller};
 use crate::ids::{CheckpointId, TrialId};
 use crate::record::EndCause;
 use crate::spec::ExperimentSpec;
-use crate::state::{Checkpoint, Trial};
+use crate::state::{Checkpoint, ExperimentState, Trial};
 
 /// Orders checkpoints best first, and the newer of equals first.
 #[derive(Clone, Copy)]
@@ -62,6 +62,39 @@ impl ExperimentSpec {
     pub(crate) fn experiment_score(&self) -> Option<&Objective> {
         self.checkpoints.score.as_ref().or(self.objectives.first())
     }
+}
+
+/// Refuses new limits that would delete stored checkpoints by a score that none of them has.
+pub(super) fn require_known_score(
+    stored: &ExperimentState,
+    spec: &ExperimentSpec,
+) -> Result<(), String> {
+    let (old, new) = (&stored.spec, &spec.checkpoints);
+    if old.checkpoints == *new && old.experiment_score() == spec.experiment_score() {
+        return Ok(());
+    }
+    let counts = || stored.trials.iter().map(|it| it.checkpoints.len());
+    let limits = [
+        (new.num_to_keep, counts().max(), new.score.as_ref()),
+        (
+            new.experiment_num_to_keep,
+            Some(counts().sum()),
+            spec.experiment_score(),
+        ),
+    ];
+    for limit in limits {
+        let (Some(kept), Some(count), Some(Objective { metric, .. })) = limit else {
+            continue;
+        };
+        let mut checkpoints = stored.trials.iter().flat_map(|it| &it.checkpoints);
+        if count > kept as usize && checkpoints.all(|it| it.result.number(metric).is_none()) {
+            return Err(format!(
+                "no stored checkpoint came with {metric:?}, so keeping the best {kept} by it would \
+                 delete the others blindly; give a score attribute that the trials reported"
+            ));
+        }
+    }
+    Ok(())
 }
 
 impl Controller {

@@ -9,7 +9,7 @@ use super::{SearchError, Searcher};
 use crate::objective::Objective;
 use crate::options::{Options, unknown};
 use crate::space::Space;
-use crate::value::Map;
+use crate::value::{Map, Value};
 
 /// A searcher's name and options.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +47,17 @@ pub struct SearchContext<'a> {
 }
 
 impl SearcherSpec {
+    /// Whether it has `points_to_evaluate` that `earlier` lacks.
+    pub fn adds_points_to(&self, earlier: &Self) -> bool {
+        fn points(spec: &SearcherSpec) -> &[Value] {
+            match spec.options.get("points_to_evaluate") {
+                Some(Value::List(points) | Value::Tuple(points)) => points,
+                _ => &[],
+            }
+        }
+        points(self).iter().any(|it| !points(earlier).contains(it))
+    }
+
     /// The names of the built-in searchers.
     pub const NAMES: &[&str] = &["random", "auto", "tpe", "gp", "cmaes", "sobol", "bohb"];
 
