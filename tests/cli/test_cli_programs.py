@@ -225,3 +225,21 @@ def test_resources_decide_the_threads_and_gpus_that_a_program_sees(cli):
 def test_a_metric_that_is_never_reported_is_misuse(cli):
     output = cli.run(cli.sweep("report val_loss 1", metric="loss", mode="min"), code=2)
     assert "val_loss" in output
+
+
+def test_a_closing_report_without_the_metric_leaves_the_trial_ranked(cli):
+    space = {"x": {"grid_search": [2, 1]}}
+    script = "report loss $1; report test 7"
+    cli.run(cli.sweep(script, ["{x}"], space=space, metric="loss", mode="min"))
+    best = json.loads(cli("best", "test", "--format=json").stdout)
+    assert (best["metrics"]["loss"], best["metrics"]["test"]) == (1, 7)
+
+
+def test_a_resume_deletes_nothing_by_a_score_that_no_checkpoint_has(cli):
+    cli.run(cli.sweep("for x in 5 1 4; do save x $x; done"))
+    keep = ["resume", "test", "--keep-checkpoints-num=1", "--checkpoint-score-attr"]
+    assert 'came with "y"' in cli(*keep, "min-y", code=2).stderr
+    assert len(list(cli.experiment.glob("*/*/value"))) == 3
+    cli(*keep, "min-x")
+    kept = {it.read_text() for it in cli.experiment.glob("*/*/value")}
+    assert kept == {"1\n", "4\n"}

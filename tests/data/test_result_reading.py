@@ -31,6 +31,30 @@ def saved_score(checkpoint):
     return float(Path(checkpoint.path, "score").read_text())
 
 
+@pytest.mark.parametrize("closing", [{"test": 1}, {"val": {"loss": None}, "test": 1}])
+def test_a_closing_report_without_the_metric_changes_no_ranking(fit, capsys, closing):
+    class Listener(tune.search.Searcher):
+        left, heard = [3, 1, 2], []
+
+        def suggest(self, trial_id):
+            return {"x": self.left.pop()}
+
+        def on_trial_complete(self, trial_id, result=None, error=False):
+            self.heard.append((result["val/loss"], result["test"]))
+
+    def trainable(config):
+        for step in (9, 0):
+            tune.report({"val": {"loss": config["x"] + step}, "size": -config["x"]})
+        tune.report(closing)
+
+    options = {"metric": "val/loss", "mode": "min", "num_samples": 3, "verbose": 1}
+    results = fit(trainable, search_alg=Listener(), **options)
+    assert "Best val/loss: 1 " in capsys.readouterr().out
+    assert sorted(Listener.heard) == [(1, 1), (2, 1), (3, 1)]
+    assert len(results.get_pareto_front(["val/loss", "size"], ["min", "min"])) == 3
+    assert "size" not in results[0].metrics
+
+
 def test_nan_ranks_last_and_infinities_are_filtered(fit):
     results = fit(follow, curves([math.nan], [math.inf], [2], [1], [2]))
 

@@ -151,7 +151,7 @@ class TuneReporterBase(ProgressReporter):
         return [trials[it] for it in _native.rank_scores(scores, self._mode or "min")]
 
     def _score(self, trial: Trial) -> float | None:
-        score = unflattened_lookup(self._metric or "", trial.last_result, default=None)
+        score = _at(self._metric or "", _shown_result(trial))
         return score if isinstance(score, int | float) else None
 
     def _status_lines(self, trials: list[Trial], sys_info: Sequence[str]) -> list[str]:
@@ -210,7 +210,7 @@ class TuneReporterBase(ProgressReporter):
                 cell(trial),
                 trial.status,
                 *(cell(_at(key, trial.config), longest) for key in parameters),
-                *(cell(_at(key, trial.last_result), longest) for key in metrics),
+                *(cell(_at(key, _shown_result(trial)), longest) for key in metrics),
             ]
             for trial in shown
         ]
@@ -218,7 +218,7 @@ class TuneReporterBase(ProgressReporter):
 
     def _metrics_of(self, trials: list[Trial]) -> dict[str, str]:
         """The metric columns that some of these trials have a value for."""
-        results = [trial.last_result for trial in trials]
+        results = [_shown_result(trial) for trial in trials]
         numbers = dict.fromkeys(
             key
             for result in results
@@ -287,6 +287,10 @@ def _add_column(columns: dict[str, str], key: str, heading: str | None) -> None:
     if key in columns:
         raise ValueError(f"there is a column for {key!r} already")
     columns[key] = heading or key
+
+
+def _shown_result(trial: Trial) -> dict[str, Any]:
+    return trial.last_result | trial._earlier_numbers
 
 
 def _at(key: str, nested: dict[str, Any]) -> Any:

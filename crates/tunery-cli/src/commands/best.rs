@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 
 use tunery::progress::text::printable;
-use tunery_core::analysis::{best_checkpoint, best_trial, pareto_front};
-use tunery_core::result::{TIME_TOTAL_S, TRAINING_ITERATION, TrialResult};
+use tunery_core::analysis::{best_checkpoint, best_trial, last_score, pareto_front};
+use tunery_core::result::{TIME_TOTAL_S, TRAINING_ITERATION};
 use tunery_core::state::{ExperimentState, Trial};
 use tunery_search::options::unknown;
 use tunery_search::{Map, Objective, Value};
 
-use super::trial::{self, CONFIG, METRICS};
+use super::trial::{self, CONFIG, METRICS, reported};
 use crate::arguments::{BestArguments, Format};
 use crate::exit::{Error, Exit, note};
 use crate::formats::{Columns, stdout, write_json};
@@ -73,17 +73,12 @@ fn objective(state: &ExperimentState, arguments: &BestArguments) -> Result<Objec
     }
 }
 
-fn last_results(state: &ExperimentState) -> impl Iterator<Item = &TrialResult> {
-    let trials = state.listed_trials();
-    trials.filter_map(|trial| trial.last_result.as_deref())
-}
-
 fn is_reported(state: &ExperimentState, metric: &str) -> bool {
-    last_results(state).any(|result| result.number(metric).is_some())
+    (state.listed_trials()).any(|trial| last_score(trial, metric).is_some())
 }
 
 fn no_best(state: &ExperimentState, metric: &str) -> Error {
-    let reported = Columns::of(last_results(state).map(|result| &result.metrics));
+    let reported = Columns::of(&Vec::from_iter(state.listed_trials().map(reported)));
     if reported.names().is_empty() || is_reported(state, metric) {
         return Error::new(
             Exit::FailedTrials,
@@ -95,10 +90,7 @@ fn no_best(state: &ExperimentState, metric: &str) -> Error {
 
 /// Values have all their digits here, since they are copied into other commands.
 fn write_sections(out: &mut impl Write, trial: &Trial, described: &Map) -> io::Result<()> {
-    let mut metrics = trial
-        .last_result
-        .as_ref()
-        .map_or_else(Map::new, |it| it.metrics.clone());
+    let mut metrics = reported(trial);
     for counter in [TRAINING_ITERATION, TIME_TOTAL_S] {
         metrics.insert(
             counter,

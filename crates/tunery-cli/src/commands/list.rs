@@ -68,10 +68,7 @@ fn table_columns(state: &ExperimentState, rows: &[Map], sorted_by: Option<&str>)
         for (path, _) in state.varied_parameters(&trial.config) {
             columns.add(&format!("{CONFIG}/{path}"));
         }
-        trial
-            .last_result
-            .iter()
-            .for_each(|result| reported.add_all(&result.metrics));
+        reported.add_all(&super::trial::reported(trial));
     }
     let tuned = state.spec.objectives.iter().map(|it| it.metric.as_str());
     let others = reported

@@ -19,6 +19,9 @@ pub fn describe(
     let mut metrics =
         (trial.last_result.as_ref()).map_or_else(Map::new, |it| state.describe(trial, it));
     metrics.remove(CONFIG);
+    for (path, number) in trial.earlier_numbers() {
+        metrics.insert(path, number.clone());
+    }
     let (status, reason) = match &trial.status {
         Status::Running | Status::Settling if !is_live => {
             (Status::Pending.name(), "its run was cut off")
@@ -40,6 +43,16 @@ pub fn describe(
         .with("path", path(&trial.directory))
         .with("reason", Some(reason).filter(|it| !it.is_empty()))
         .with("error", trial.failure().map(|it| it.summary.as_str()))
+}
+
+/// What it reported, without the counters.
+pub fn reported(trial: &Trial) -> Map {
+    let metrics = trial.latest_metrics().into_iter();
+    Map::from_unique(
+        metrics
+            .map(|(path, it)| (path.as_str().into(), it.clone()))
+            .collect(),
+    )
 }
 
 /// A CSV row: metrics stand beside `config/` columns, as in a data frame of results.

@@ -5,9 +5,10 @@ use tunery_search::{Mode, Objective, pareto};
 use crate::result::TrialResult;
 use crate::state::{Checkpoint, ExperimentState, Trial};
 
-/// The metric in the trial's last result.
+/// The last number that the trial reported for the metric.
 pub fn last_score(trial: &Trial, metric: &str) -> Option<f64> {
-    trial.last_result.as_ref()?.number(metric)
+    let last = trial.last_result.as_ref()?.number(metric);
+    last.or_else(|| trial.lapsed.numbers().get(metric)?.as_f64())
 }
 
 /// The first of the best. With `finite_only`, NaN and the infinities do not take part.
@@ -29,12 +30,12 @@ fn scored<'a>(state: &'a ExperimentState, metric: &str) -> impl Iterator<Item = 
         .filter_map(move |trial| Some((trial, last_score(trial, metric)?)))
 }
 
-/// The trial whose last result is best, among those with a finite score.
+/// The trial whose last score is best, among those with a finite score.
 pub fn best_trial<'a>(state: &'a ExperimentState, objective: &Objective) -> Option<&'a Trial> {
     best_of(scored(state, &objective.metric), objective.mode, true)
 }
 
-/// All listed trials by their last results, best first.
+/// All listed trials by their last scores, best first.
 pub fn ranked<'a>(state: &'a ExperimentState, objective: &Objective) -> Vec<&'a Trial> {
     let mut trials: Vec<_> = state
         .listed_trials()
@@ -79,7 +80,7 @@ pub fn kept_checkpoints<'a>(state: &ExperimentState, trial: &'a Trial) -> Vec<&'
     kept
 }
 
-/// The trials whose last results no other's dominate, best in the first objective first. A trial
+/// The trials whose last scores no other's dominate, best in the first objective first. A trial
 /// takes part only with a finite score in every objective.
 pub fn pareto_front<'a>(state: &'a ExperimentState, objectives: &[Objective]) -> Vec<&'a Trial> {
     pareto_front_of(state.listed_trials(), objectives)
@@ -90,10 +91,14 @@ pub fn pareto_front_of<'a>(
     trials: impl IntoIterator<Item = &'a Trial>,
     objectives: &[Objective],
 ) -> Vec<&'a Trial> {
+    let losses_of = |trial| {
+        let loss = |it: &Objective| it.mode.loss(last_score(trial, &it.metric));
+        Vec::from_iter(objectives.iter().map(loss))
+    };
     let (trials, losses): (Vec<_>, Vec<_>) = trials
         .into_iter()
-        .filter_map(|trial| Some((trial, trial.last_result.as_ref()?.losses(objectives)?)))
-        .filter(|(_, losses)| losses.iter().all(|loss| loss.is_finite()))
+        .map(|trial| (trial, losses_of(trial)))
+        .filter(|(_, losses)| !losses.is_empty() && losses.iter().all(|it| it.is_finite()))
         .unzip();
     let mut front = pareto::front(&losses);
     front.sort_by(|a, b| losses[*a][0].total_cmp(&losses[*b][0]).then(a.cmp(b)));

@@ -185,6 +185,7 @@ impl ExperimentState {
             added: at,
             attempts: Vec::new(),
             last_result: None,
+            lapsed: Default::default(),
             position: 0,
             furthest: 0,
             saved_position: 0,
@@ -229,6 +230,9 @@ impl ExperimentState {
         });
         trial.last_result = restored;
         trial.position = started.kept_results;
+        if trial.position == 0 {
+            trial.lapsed = Default::default();
+        }
         if let Some(heir) = &mut trial.inheritance
             && heir.position.is_none()
         {
@@ -244,7 +248,9 @@ impl ExperimentState {
         let trial = self.running_trial(record.attempt)?;
         trial.position += 1;
         trial.furthest = trial.furthest.max(trial.position);
-        trial.last_result = Some(record.result.clone());
+        if let Some(old) = trial.last_result.replace(record.result.clone()) {
+            trial.lapsed.note(&old.metrics, &record.result.metrics);
+        }
         if record.save {
             trial.saved_position = trial.position;
         }

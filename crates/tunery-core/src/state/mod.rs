@@ -1,6 +1,7 @@
 //! An experiment, as its records leave it. Only [`ExperimentState::apply`] changes it.
 
 mod apply;
+mod lapsed;
 mod naming;
 mod trial;
 
@@ -8,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use apply::InvalidRecord;
+pub use lapsed::Lapsed;
 pub use trial::{Attempt, Checkpoint, Inheritance, Status, Trial};
 
 use crate::ids::{CheckpointId, Time, TrialId};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tunery_search::Value;
 
+use super::lapsed::{Lapsed, is_number};
 use crate::ids::{AttemptId, CheckpointId, Time, TrialId, WorkerId};
 use crate::record::{AttemptEnd, EndCause, Ending, Failure, Pause, Reason, Verdict, WorkerHost};
 use crate::resources::Resources;
@@ -89,6 +90,7 @@ pub struct Trial {
     pub added: Time,
     pub attempts: Vec<Attempt>,
     pub last_result: Option<Arc<TrialResult>>,
+    pub lapsed: Lapsed,
     /// The length of its history.
     pub position: u64,
     /// The longest that its history has been: results up to here are repeats.
@@ -122,6 +124,23 @@ impl Trial {
             Status::Ended(ending) => Some(ending),
             _ => None,
         }
+    }
+
+    /// The lapsed numbers that its last result has none for.
+    pub fn earlier_numbers(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let last = |path| self.last_result.as_ref()?.metrics.lookup(path);
+        (self.lapsed.numbers().iter()).filter(move |(path, _)| !last(path).is_some_and(is_number))
+    }
+
+    /// Its last result's metrics and its earlier numbers, by their `/`-joined paths.
+    pub fn latest_metrics(&self) -> Vec<(String, &Value)> {
+        let last = self.last_result.iter();
+        let mut metrics = Vec::from_iter(last.flat_map(|it| it.metrics.flatten()));
+        for (path, number) in self.earlier_numbers() {
+            metrics.retain(|(other, _)| other != path);
+            metrics.push((path.to_owned(), number));
+        }
+        metrics
     }
 
     /// The id of its latest attempt.

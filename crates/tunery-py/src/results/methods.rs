@@ -229,6 +229,15 @@ impl ExperimentView {
         self.with_trial(number, Row::last)?.to_dict(objects)
     }
 
+    fn earlier_numbers(&self, number: u32) -> PyResult<Vec<(String, Option<f64>)>> {
+        self.with_trial(number, |_, trial| {
+            let numbers = trial.earlier_numbers();
+            numbers
+                .map(|(path, it)| (path.into(), it.as_f64()))
+                .collect()
+        })
+    }
+
     fn history<'py>(
         &self,
         number: u32,

@@ -116,7 +116,7 @@ impl<'a> TrialSummary<'a> {
         &self.trial.config
     }
 
-    /// A number in its last result: a metric, or a counter such as `training_iteration`.
+    /// The last number that it reported for a metric, or a counter such as `training_iteration`.
     pub fn metric(&self, name: &str) -> Option<f64> {
         last_score(self.trial, name)
     }

@@ -1,5 +1,6 @@
 //! A table of trials, and its layout as lines of text.
 
+use tunery_core::analysis::last_score;
 use tunery_core::ids::Time;
 use tunery_core::record::EndCause;
 use tunery_core::state::{ExperimentState, Status, Trial};
@@ -73,13 +74,11 @@ pub(super) fn status_word(trial: &Trial) -> &'static str {
     }
 }
 
-/// The metrics of its last result that are single numbers.
+/// Its latest metrics that are single numbers.
 pub(super) fn numeric_metrics(trial: &Trial) -> Vec<(String, &Value)> {
-    let results = trial.last_result.iter();
-    results
-        .flat_map(|result| result.metrics.flatten())
-        .filter(|(_, value)| matches!(value, Value::Int(_) | Value::Float(_)))
-        .collect()
+    let mut metrics = trial.latest_metrics();
+    metrics.retain(|(_, value)| matches!(value, Value::Int(_) | Value::Float(_)));
+    metrics
 }
 
 impl Table {
@@ -103,7 +102,7 @@ impl Table {
         table.add("iter", 2, steps.map(Option::unwrap_or_default));
         table.add("time", 6, trials().map(|it| running_time(it, now)));
         for Objective { metric, .. } in objectives {
-            let scores = results().map(|it| it?.number(metric).map(short_number));
+            let scores = trials().map(|it| last_score(it, metric).map(short_number));
             table.add(metric, 0, scores.map(Option::unwrap_or_default));
         }
         let mut metrics: Vec<_> = trials().map(numeric_metrics).collect();

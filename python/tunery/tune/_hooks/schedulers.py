@@ -83,9 +83,7 @@ class SchedulerDriver(Listener):
             self._ask(scheduler.on_trial_add, trial)
             self._keep_edited_config(trial)
         elif event == "completed":
-            self._ask(
-                scheduler.on_trial_complete, trial, flatten_dict(trial.last_result)
-            )
+            self._ask(scheduler.on_trial_complete, trial, trial._latest_metrics())
         elif event == "removed":
             self._ask(scheduler.on_trial_remove, trial)
 

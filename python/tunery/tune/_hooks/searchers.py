@@ -147,7 +147,7 @@ class SearcherDriver(Listener):
 
     def on_end(self, trial: Trial, failed: bool) -> None:
         reported = not failed and trial.has_reported_at_least_once()
-        result = flatten_dict(trial.last_result) if reported else None
+        result = trial._latest_metrics() if reported else None
         if self._open.pop(trial.trial_id, None) is not None:
             self._call(
                 self.searcher.on_trial_complete,

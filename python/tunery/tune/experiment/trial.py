@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from tunery import _storage
 from tunery.tune.error import TuneError
+from tunery.tune.utils._dicts import flatten_dict
 
 if TYPE_CHECKING:
     from tunery.tune._checkpoint import Checkpoint
@@ -89,6 +90,14 @@ class Trial:
         if self._last_result is None or self._last_result[0] != revision:
             self._last_result = revision, view.last_result(number, self._table.objects)
         return self._last_result[1]
+
+    @_current
+    def _earlier_numbers(self) -> dict[str, float]:
+        return dict(self._table.view.earlier_numbers(self._number))
+
+    def _latest_metrics(self) -> dict[str, Any]:
+        """Its last result, flat, and the numbers that only earlier results had."""
+        return flatten_dict(self.last_result) | self._earlier_numbers
 
     @_current
     def status(self) -> str:

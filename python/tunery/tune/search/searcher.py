@@ -18,7 +18,7 @@ def trials_of(given: Any) -> list[Any]:
     listed = trials if isinstance(trials, (list, tuple)) else [trials]
     found = [getattr(it, "_trial", it) for it in listed]
     for it in found:
-        if not hasattr(it, "last_result"):
+        if not hasattr(it, "_latest_metrics"):
             raise TypeError(
                 "add_evaluated_trials takes a ResultGrid, an ExperimentAnalysis, or some "
                 f"of their results or trials, not {it!r}; tune.ExperimentAnalysis(path) "
@@ -89,12 +89,10 @@ class Searcher:
 
     def add_evaluated_trials(self, trials_or_analysis: Any, metric: str) -> None:
         """Learns from a trial, a list of trials, a `ResultGrid` or an `ExperimentAnalysis`."""
-        from tunery.tune.utils import flatten_dict
-
         scored = [
             (trial, result)
             for trial in trials_of(trials_or_analysis)
-            if metric in (result := flatten_dict(trial.last_result))
+            if metric in (result := trial._latest_metrics())
         ]
         if not scored:
             import warnings

@@ -169,7 +169,7 @@ impl Watched {
             cause: trial.ending().map(|ending| ending.cause),
             reason: reason(trial).map(|text| shortened(text.to_owned(), LONGEST_REASON)),
             parameters: Flat(state.varied_parameters(&trial.config)),
-            metrics: Flat(result.map(|it| it.metrics.flatten()).unwrap_or_default()),
+            metrics: Flat(trial.latest_metrics()),
             training_iteration: result.map(|it| it.iteration),
             time_total_s: result.map(|it| it.time_total_s),
             reported: result.map(|it| it.at),
