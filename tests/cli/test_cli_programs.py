@@ -243,3 +243,18 @@ def test_a_resume_deletes_nothing_by_a_score_that_no_checkpoint_has(cli):
     cli(*keep, "min-x")
     kept = {it.read_text() for it in cli.experiment.glob("*/*/value")}
     assert kept == {"1\n", "4\n"}
+
+
+def test_a_retry_takes_back_the_scores_after_its_checkpoint(cli):
+    script = """
+        [ $restored = 0 ] || { report test 7; exit; }
+        echo 'tunery: {"loss": 5, "training_iteration": 40}'
+        save epoch 1; report loss 1; report epoch 2; exit 1
+    """
+    cli.run(cli.sweep(script, max_failures=1))
+    metrics = cli.trials()[0]["metrics"]
+    assert (metrics["loss"], metrics["epoch"], metrics["training_iteration"]) == (
+        5,
+        1,
+        3,
+    )

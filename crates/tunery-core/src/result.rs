@@ -32,7 +32,7 @@ pub const RESERVED_KEYS: [&str; 9] = [
 ];
 
 /// The counters that can be looked up like metrics, in the order that they are listed.
-const COUNTER_KEYS: [&str; 7] = [
+pub(crate) const COUNTER_KEYS: [&str; 7] = [
     DONE,
     TRAINING_ITERATION,
     "timestamp",

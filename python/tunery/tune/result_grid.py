@@ -102,7 +102,7 @@ class ResultGrid:
         """The results that no other beats in every objective, best in the first one first.
 
         The lists of metrics and modes default to the experiment's. Trials are compared by their
-        last results, and take part only with a finite score in every objective.
+        last scores, and take part only with a finite score in every objective.
         """
         analysis = self._experiment_analysis
         metrics = as_list(metric or analysis.default_metric)

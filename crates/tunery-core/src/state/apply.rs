@@ -211,6 +211,7 @@ impl ExperimentState {
             self.known_checkpoint(source)?;
         }
         let source = started.source.and_then(|source| self.checkpoint(source));
+        let lapsed = source.map(|it| it.lapsed.clone()).unwrap_or_default();
         let restored = source.map(|checkpoint| {
             Arc::new(TrialResult {
                 done: false,
@@ -229,10 +230,8 @@ impl ExperimentState {
             ended: None,
         });
         trial.last_result = restored;
+        trial.lapsed = lapsed;
         trial.position = started.kept_results;
-        if trial.position == 0 {
-            trial.lapsed = Default::default();
-        }
         if let Some(heir) = &mut trial.inheritance
             && heir.position.is_none()
         {
@@ -366,6 +365,7 @@ impl ExperimentState {
             id,
             attempt: trial.attempt().map_or(0, |attempt| attempt.number),
             result: trial.last_result.clone().unwrap_or_default(),
+            lapsed: trial.lapsed.clone(),
             position: trial.position,
             bytes,
             committed: false,

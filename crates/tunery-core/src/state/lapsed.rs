@@ -4,6 +4,8 @@
 
 use tunery_search::{Map, Value};
 
+use crate::result::COUNTER_KEYS;
+
 /// A trial that reports new keys at every step must not grow without bound.
 const MOST: usize = 256;
 
@@ -23,7 +25,9 @@ impl Lapsed {
         }
         for (path, value) in old.flatten() {
             let has_room = self.0.len() < MOST || self.0.get(&path).is_some();
-            if has_room && is_number(value) && !new.lookup(&path).is_some_and(is_number) {
+            let is_renewed =
+                COUNTER_KEYS.contains(&&*path) || new.lookup(&path).is_some_and(is_number);
+            if has_room && is_number(value) && !is_renewed {
                 self.0.insert(&path, value.clone());
             }
         }

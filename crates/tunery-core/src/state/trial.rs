@@ -61,6 +61,8 @@ pub struct Checkpoint {
     /// The number of the attempt that wrote it.
     pub attempt: u32,
     pub result: Arc<TrialResult>,
+    /// Its trial's, as of that result.
+    pub lapsed: Lapsed,
     /// The length of its trial's history, up to and including its result.
     pub position: u64,
     pub bytes: u64,

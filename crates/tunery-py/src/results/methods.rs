@@ -229,13 +229,12 @@ impl ExperimentView {
         self.with_trial(number, Row::last)?.to_dict(objects)
     }
 
-    fn earlier_numbers(&self, number: u32) -> PyResult<Vec<(String, Option<f64>)>> {
-        self.with_trial(number, |_, trial| {
+    fn earlier_numbers<'py>(&self, py: Python<'py>, number: u32) -> PyResult<Bound<'py, PyAny>> {
+        let numbers = self.with_trial(number, |_, trial| {
             let numbers = trial.earlier_numbers();
-            numbers
-                .map(|(path, it)| (path.into(), it.as_f64()))
-                .collect()
-        })
+            Value::Map(numbers.map(|(path, it)| (path, it.clone())).collect())
+        })?;
+        to_python(py, &numbers, None)
     }
 
     fn history<'py>(

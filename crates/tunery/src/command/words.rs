@@ -2,15 +2,12 @@
 //!
 //! No shell runs the command, so what only a shell could do is refused rather than passed on.
 
-use std::iter::from_fn;
-
 const OPERATORS: &str = "|&;<>`";
 
 /// Splits at white space. Quotes and backslashes work as in `sh`, and `~/` becomes `home`.
 pub fn split_words(command: &str, home: Option<&str>) -> Result<Vec<String>, String> {
     let mut words = Vec::new();
     let mut word: Option<String> = None;
-    let mut words_above = 0;
     let mut characters = command.chars().peekable();
     while let Some(character) = characters.next() {
         let next = characters.peek().copied();
@@ -39,16 +36,7 @@ pub fn split_words(command: &str, home: Option<&str>) -> Result<Vec<String>, Str
                 }
             }
             '~' if word.is_none() && next == Some('/') => word = Some(home.unwrap_or("~").into()),
-            '#' if word.is_none() => {
-                let comment = String::from_iter(from_fn(|| characters.next_if(|it| *it != '\n')));
-                let has_arguments = comment.contains(" --") || comment.contains('{');
-                if has_arguments && words.len() > words_above {
-                    return Err(format!(
-                        "the comment `#{comment}` seems to hold arguments, which would be left \
-                         out; after `>` all lines are one, so put comments above the command"
-                    ));
-                }
-            }
+            '#' if word.is_none() => while characters.next_if(|it| *it != '\n').is_some() {},
             '$' if next.is_some_and(|it| it.is_alphabetic() || "_({".contains(it)) => {
                 return Err(
                     "no shell runs the command, so `$` would not be expanded; a parameter \
@@ -76,9 +64,6 @@ pub fn split_words(command: &str, home: Option<&str>) -> Result<Vec<String>, Str
             }
             _ if character.is_whitespace() => words.extend(word.take()),
             _ => word.get_or_insert_default().push(character),
-        }
-        if character == '\n' || (character, next) == ('\\', Some('\n')) {
-            words_above = words.len();
         }
     }
     words.extend(word);

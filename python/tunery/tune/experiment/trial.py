@@ -93,7 +93,7 @@ class Trial:
 
     @_current
     def _earlier_numbers(self) -> dict[str, float]:
-        return dict(self._table.view.earlier_numbers(self._number))
+        return self._table.view.earlier_numbers(self._number)
 
     def _latest_metrics(self) -> dict[str, Any]:
         """Its last result, flat, and the numbers that only earlier results had."""
