@@ -215,18 +215,19 @@ def test_an_error_that_a_stop_brings_about_is_no_failure(fit, capfd):
     assert not list(Path(result.path).glob("error.*"))
 
 
-@pytest.mark.parametrize("name", ["checkpoint_000002", "checkpoint_000007/model"])
+@pytest.mark.parametrize("name", ["checkpoint_000003", "checkpoint_000003/model"])
 def test_a_directory_with_the_name_of_a_kept_checkpoint_is_refused(fit, name):
     def trainable(config):
-        os.makedirs(f"own/{name}")
-        tune.report({}, checkpoint=tune.Checkpoint.from_directory(f"own/{name}"))
+        for harmless in (f"own/{name}", "checkpoint_100000"):
+            os.makedirs(harmless)
+            tune.report({}, checkpoint=tune.Checkpoint.from_directory(harmless))
         tune.report({}, checkpoint=tune.get_checkpoint())
         os.makedirs(name)
         tune.report({}, checkpoint=tune.Checkpoint.from_directory(name))
 
     (result,) = fit(trainable)
     assert "keeps for its own copies" in str(result.error)
-    assert result.metrics["training_iteration"] == 2
+    assert result.metrics["training_iteration"] == 3
 
 
 def test_a_log_cannot_take_the_place_of_a_trials_results(fit):

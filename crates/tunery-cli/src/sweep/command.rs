@@ -74,6 +74,12 @@ fn read_arguments(node: &Node, key: &str) -> Result<Vec<(usize, Template)>, Mist
         Content::Scalar { text, .. } => {
             let home = std::env::var("HOME").ok();
             let words = split_words(text, home.as_deref()).map_err(|it| node.mistake(it))?;
+            if node.is_folded && ends_in_commented_arguments(text, words.len()) {
+                return Err(node.mistake(
+                    "after `>` all lines are one, so the comment would swallow the arguments \
+                     behind it; put comments above the command",
+                ));
+            }
             words
                 .into_iter()
                 .map(|word| (node.line, word.into()))
@@ -92,6 +98,13 @@ fn read_arguments(node: &Node, key: &str) -> Result<Vec<(usize, Template)>, Mist
         ))),
         _ => Ok(arguments),
     }
+}
+
+fn ends_in_commented_arguments(command: &str, words: usize) -> bool {
+    // One more word changes nothing if it lands in a comment.
+    let longer = split_words(&format!("{} word", command.trim_end()), None);
+    let comment = command.split_once(" #").map_or("", |(_, comment)| comment);
+    longer.is_ok_and(|it| it.len() == words) && (comment.contains(" --") || comment.contains('{'))
 }
 
 /// Refuses a space that splits a placeholder, or that fails to split an option from its value.

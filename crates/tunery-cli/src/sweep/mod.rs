@@ -159,7 +159,9 @@ pub fn typed_value(text: &str) -> Result<Value, String> {
 /// A relative path starts at the sweep file, as the command does.
 fn read_storage(node: &Node, key: &str, directory: &Path) -> Result<Location, Mistake> {
     let text = node.text(key)?.trim();
-    if text.contains('$') && !text.contains("://") {
+    let starts_name =
+        |rest: &str| rest.starts_with(|it: char| it.is_alphabetic() || "_{".contains(it));
+    if text.split('$').skip(1).any(starts_name) && !text.contains("://") {
         let problem = "`$` is not expanded here; write the path out, or start it with ~/";
         return Err(node.mistake(format!("{key}: {problem}")));
     }

@@ -96,7 +96,7 @@ fn a_file_as_people_type_it_reads_like_a_clean_one() {
         ("python train.py --lr", ">\n  python train.py \\\n  --lr"),
         (
             "python train.py",
-            "|\n  python train.py # why\n  # --old {lr}\n   ",
+            "|\n  python train.py # was --lr 1\n  # --old {lr}\n   ",
         ),
         (
             "{num_to_keep: 2}",

@@ -11,7 +11,7 @@ use tunery_core::ids::CheckpointId;
 use tunery_core::protocol::Staged;
 
 use super::manifest::{Digest, FileEntry, MANIFEST, Manifest, Name, read_through};
-use super::sweep::{is_own, takes_reserved_name};
+use super::sweep::{is_overtaken, is_own};
 use crate::disk;
 use crate::error::{Doing, Result, StoreError};
 
@@ -29,8 +29,7 @@ pub fn stage_checkpoint(source: &Path, trial_directory: &Path, first_index: u32)
             source.display()
         )));
     };
-    // The trial's next such directory would be the copy of this one, and overwrite it.
-    if (source.ancestors()).any(|path| takes_reserved_name(path, trial_directory)) {
+    if (source.ancestors()).any(|path| is_overtaken(path, trial_directory, first_index)) {
         return Err(StoreError::Invalid(format!(
             "the checkpoint {} has a name that Tunery keeps for its own copies in the trial's \
              directory; write it to a temporary directory, or under another name",

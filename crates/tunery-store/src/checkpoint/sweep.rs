@@ -27,11 +27,17 @@ pub(crate) fn is_own(path: &Path) -> bool {
     name.starts_with(TEMPORARY) || index_in(name).is_some_and(listed)
 }
 
-/// Whether a directory that Tunery did not write has the name of one of the trial's checkpoints.
-pub(crate) fn takes_reserved_name(path: &Path, trial_directory: &Path) -> bool {
-    let is_in_trial =
-        || disk::parent(path).canonicalize().ok() == trial_directory.canonicalize().ok();
-    index_in(name_of(path)).is_some() && !is_own(path) && is_in_trial()
+/// Whether the trial has named a directory as Tunery names checkpoints, and the next of those would
+/// get a higher number. The trial would go on to write into that one.
+pub(crate) fn is_overtaken(path: &Path, trial_directory: &Path, next_index: u32) -> bool {
+    let is_taken = |index| {
+        trial_directory
+            .join(CheckpointId::directory_name(index))
+            .exists()
+    };
+    index_in(name_of(path)).is_some_and(|index| (next_index..index).all(is_taken))
+        && !is_own(path)
+        && disk::parent(path).canonicalize().ok() == trial_directory.canonicalize().ok()
 }
 
 /// The indices of the checkpoints whose fate is the controller's to decide.

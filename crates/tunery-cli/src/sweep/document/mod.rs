@@ -19,6 +19,8 @@ const MOST_NODES: usize = 200_000;
 pub struct Node {
     pub line: usize,
     pub content: Content,
+    /// It is text after YAML's `>`, whose lines have been joined.
+    pub is_folded: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -168,7 +170,11 @@ impl Node {
     fn scalar(line: usize, value: Value, text: impl Into<String>) -> Self {
         let text = text.into();
         let content = Content::Scalar { value, text };
-        Self { line, content }
+        Self {
+            line,
+            content,
+            is_folded: false,
+        }
     }
 
     /// Its levels of nesting, and its weight against [`MOST_NODES`]. Long text weighs more.

@@ -62,5 +62,9 @@ fn convert(
             Content::Map(entries.collect::<Result<_, Mistake>>()?)
         }
     };
-    Ok(Node { line, content })
+    Ok(Node {
+        line,
+        content,
+        is_folded: false,
+    })
 }

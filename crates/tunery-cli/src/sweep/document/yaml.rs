@@ -173,7 +173,18 @@ impl<'a> Reader<'a> {
             Event::SequenceStart { style, .. } => Content::List(self.items(style, depth + 1)?),
             _ => Content::Map(self.entries(depth + 1)?),
         };
-        let node = Node { line, content };
+        let is_folded = matches!(
+            event,
+            Event::Scalar {
+                style: ScalarStyle::Folded { .. },
+                ..
+            }
+        );
+        let node = Node {
+            line,
+            content,
+            is_folded,
+        };
         if let Some(anchor) = event.anchor_id() {
             self.anchors.insert(anchor, node.clone());
         }
@@ -201,7 +212,7 @@ impl<'a> Reader<'a> {
 
     fn entries(&mut self, depth: usize) -> Result<Vec<Entry>, Mistake> {
         let (mut entries, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
-        while let Some(Node { line, content }) = self.item(depth)? {
+        while let Some(Node { line, content, .. }) = self.item(depth)? {
             let Content::Scalar { text: key, .. } = content else {
                 return Err(Mistake::at(
                     line,
