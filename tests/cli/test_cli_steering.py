@@ -97,6 +97,7 @@ def test_trials_are_added_followed_and_stopped_while_it_runs(cli):
         **TWO,
         "rate": {"uniform": [0, 1]},
         "model": {"size": {"choice": ["10", "big"]}},
+        "layers": [{"choice": [1]}, {"uniform": [0, 9]}],
     }
     driver = start_waiting(cli, space, slots=3)
     assert "already in use" in cli("resume", "test", code=2).stderr
@@ -107,7 +108,7 @@ def test_trials_are_added_followed_and_stopped_while_it_runs(cli):
     ]:
         assert remedy in cli("add", "test", parameter, code=2).stderr
 
-    added = cli("add", "test", "n=7", "rate=1e-3", "model.size=10")
+    added = cli("add", "test", "n=7", "rate=1e-3", "model.size=10", "layers.1=3")
     assert "n=7 is outside" in added.stderr
     follower = cli.start("logs", "test", added.stdout.strip(), "--follow")
     assert follower.stdout.readline().startswith("tunery:")
@@ -121,7 +122,9 @@ def test_trials_are_added_followed_and_stopped_while_it_runs(cli):
     cli.write("go", "")
     assert follower.stdout.read() == "released\n"
     assert driver.wait(PATIENCE) == follower.wait(PATIENCE) == 0
-    assert cli.trials()[2]["config"] == {"n": 7, "rate": 0.001, "model": {"size": "10"}}
+    config = cli.trials()[2]["config"]
+    assert repr(config.pop("layers")) == "[1, 3.0]"
+    assert config == {"n": 7, "rate": 0.001, "model": {"size": "10"}}
     for command in [("add", "test", "n=1"), ("stop", "test")]:
         assert "not running" in cli(*command, code=2).stderr
 

@@ -78,16 +78,17 @@ fn read_parameter(parameter: &str, space: &Space) -> Result<(String, Value), Str
     let number = value
         .as_f64()
         .filter(|it| it.is_finite() && !matches!(value, Value::Bool(_)));
+    let is_real = all(|it| matches!(it, Space::Float { .. } | Space::Normal { .. }));
     if all(|it| matches!(it, Space::Int { .. })) && number.is_none_or(|it| it.fract() != 0.0) {
         return Err(format!("{key} must be a whole number, not {text:?}"));
-    } else if all(|it| matches!(it, Space::Float { .. } | Space::Normal { .. })) && number.is_none()
-    {
+    } else if is_real && number.is_none() {
         return Err(format!("{key} must be a number, not {text:?}"));
     } else if !outcomes.is_empty() && !fits(&value) {
         note(format_args!(
             "warning: {parameter} is outside the experiment's space"
         ));
     }
+    let value = number.filter(|_| is_real).map_or(value, Value::Float);
     Ok((path.to_owned(), value))
 }
 

@@ -36,7 +36,7 @@ impl Space {
     }
 
     /// This space with the values of `partial` as constants. As in Ray, they may lie outside their
-    /// distributions; a key that the space lacks is refused. `"a/b"` reaches into nested mappings.
+    /// distributions; a key that the space lacks is refused. `"a/0/b"` reaches into mappings and lists.
     #[doc(hidden)]
     pub fn pin(&self, partial: &Value) -> Result<Self, SpaceError> {
         self.pin_point(partial, Fit::Anywhere)
@@ -59,6 +59,37 @@ impl Space {
             Self::Constant(value) => Some(pairs(value)?.into_iter().map(constant).collect()),
             _ => None,
         }
+    }
+
+    /// The items of a list or a tuple, constant or not.
+    fn items(&self) -> Option<Vec<Self>> {
+        match self {
+            Self::List(items) | Self::Tuple(items) => Some(items.clone()),
+            Self::Constant(Value::List(items) | Value::Tuple(items)) => {
+                Some(items.iter().cloned().map(Self::Constant).collect())
+            }
+            _ => None,
+        }
+    }
+
+    /// A list, or a tuple if this is one.
+    fn with_items(&self, items: Vec<Self>) -> Self {
+        match self {
+            Self::Tuple(_) | Self::Constant(Value::Tuple(_)) => Self::Tuple(items),
+            _ => Self::List(items),
+        }
+    }
+
+    /// This list with the items that a mapping gives by their positions.
+    fn pinned_by_position(&self, given: &Value, fit: Fit) -> Result<Self, SpaceError> {
+        let as_text = |(key, value): (Value, &Value)| (key.to_string().into(), value.clone());
+        let given = Value::from_pairs(pairs(given).into_iter().flatten().map(as_text).collect());
+        let items = self.items().into_iter().flatten().enumerate();
+        let mut entries: Vec<_> = items.map(|(at, it)| (at.to_string().into(), it)).collect();
+        for (key, value) in pairs(&given).unwrap_or_default() {
+            pin_entry(&mut entries, &given, &key, value, fit)?;
+        }
+        Ok(self.with_items(entries.into_iter().map(|(_, item)| item).collect()))
     }
 
     fn pinned(&self, given: &Value, fit: Fit) -> Result<Self, SpaceError> {
@@ -86,12 +117,13 @@ impl Space {
                         .pinned(value, fit)
                         .map_err(|error| error.under(index))?;
                 }
-                let is_list = matches!(self, Self::List(_));
-                return Ok(if is_list {
-                    Self::List(items)
-                } else {
-                    Self::Tuple(items)
-                });
+                return Ok(self.with_items(items));
+            }
+            (Self::List(_) | Self::Tuple(_), Value::Map(_) | Value::Dict(_)) => {
+                return self.pinned_by_position(given, fit);
+            }
+            (Self::Constant(Value::List(_) | Value::Tuple(_)), _) if has_positions(given) => {
+                return self.pinned_by_position(given, fit);
             }
             (Self::Choice(options) | Self::Grid(options), _) => {
                 if let Some(exact) = options
@@ -112,6 +144,11 @@ impl Space {
                     fitting = named
                         .map(|option| option.pinned(given, fit))
                         .collect::<Result<_, _>>()?;
+                }
+                if fitting.is_empty() && fit != Fit::Inside {
+                    let open = options.iter().filter(|option| option.is_open_to(given));
+                    let pinned = open.filter_map(|option| option.pinned(given, Fit::Anywhere).ok());
+                    fitting = pinned.collect();
                 }
                 match self {
                     _ if fitting.is_empty() => {}
@@ -158,6 +195,29 @@ impl Space {
             .peekable();
         repeated.peek().is_some() && repeated.all(|same| same)
     }
+
+    /// Whether `given` may be a part of this option: it contradicts none of a mapping's constants,
+    /// or gives some of a list's items.
+    fn is_open_to(&self, given: &Value) -> bool {
+        match self {
+            Self::Map(entries) => {
+                let is_open = |(key, inner): &(Value, Self)| {
+                    !matches!(inner, Self::Constant(_)) || entry(given, key).is_none()
+                };
+                pairs(given).is_some() && entries.iter().all(is_open)
+            }
+            _ => has_positions(given) && self.items().is_some(),
+        }
+    }
+}
+
+/// Whether this is a mapping whose keys all start with a position in a list.
+fn has_positions(given: &Value) -> bool {
+    let is_position = |(key, _): &(Value, _)| {
+        let path = key.to_string();
+        (path.split('/').next()).is_some_and(|first| first.parse::<usize>().is_ok())
+    };
+    pairs(given).is_some_and(|pairs| !pairs.is_empty() && pairs.iter().all(is_position))
 }
 
 /// Whether the key neither names an entry, nor leads into one, nor misspells one that is left out.

@@ -153,6 +153,52 @@ fn a_partial_point_picks_its_option_and_draws_the_rest() {
     );
 }
 
+#[test]
+fn a_path_sets_one_part_and_keeps_the_shape_around_it() {
+    let unit = || Space::uniform(0.0, 1.0).unwrap();
+    let pair = |a: i64, b: i64| Space::Constant(value(json!([a, b])));
+    let sgd = Space::map([("momentum", unit()), ("name", Space::constant("sgd"))]);
+    let adam = Space::map([("name", Space::constant("adam"))]);
+    let space = Space::map([
+        (
+            "layers",
+            Space::List(vec![unit(), Space::map([("p", unit())])]),
+        ),
+        ("fixed", pair(1, 2)),
+        ("shape", Space::Choice(vec![pair(1, 2), pair(3, 2)])),
+        ("optimiser", Space::Choice(vec![sgd, adam])),
+    ]);
+    let complete = |point| space.complete(&value(point), &mut stream(0, "point", 0));
+    for (point, key, expected) in [
+        (
+            json!({"layers/0": 3, "layers/1/p": 4}),
+            "layers",
+            json!([3, {"p": 4}]),
+        ),
+        (json!({"fixed/1": 7}), "fixed", json!([1, 7])),
+        (json!({"shape/0": 3}), "shape", json!([3, 2])),
+        (json!({"shape/0": 9}), "shape", json!([9, 2])),
+        (
+            json!({"optimiser/momentum": 3}),
+            "optimiser",
+            json!({"name": "sgd", "momentum": 3}),
+        ),
+        (
+            json!({"optimiser": {"name": "lion"}}),
+            "optimiser",
+            json!({"name": "lion"}),
+        ),
+    ] {
+        let config = complete(point).unwrap();
+        assert_eq!(config.as_map().unwrap().get(key), Some(&value(expected)));
+    }
+    assert!(space.contains(&complete(json!({"layers/0": 0.5})).unwrap()));
+    for path in ["layers/2", "layers/first", "fixed/2"] {
+        let refusal = complete(json!({path: 0.5})).unwrap_err().to_string();
+        assert!(refusal.contains("there is no parameter"), "{refusal}");
+    }
+}
+
 fn any_distribution() -> impl Strategy<Value = Space> {
     let real = || prop_oneof![any::<f64>(), (-300..300).prop_map(|x| f64::from(x) / 20.0)];
     let whole = || prop_oneof![any::<i64>(), -20..20_i64, Just(i64::MIN), Just(i64::MAX)];
