@@ -67,6 +67,13 @@ def test_a_table_has_a_line_for_each_trial_and_cannot_steer_the_terminal(finishe
     assert rows[3].endswith("exited with code 3")
 
 
+def test_an_item_of_a_list_is_a_column_to_sort_by(cli):
+    space = {"layers": [{"grid_search": [16, 64]}, 8]}
+    cli.run(cli.sweep("report loss 1", ["{layers}"], space=space))
+    table = cli("ls", "test", "--sort=layers/0", "--desc").stdout.splitlines()
+    assert [line.split()[2] for line in table] == ["layers/0", "64", "16"]
+
+
 def test_ls_lists_experiments(finished):
     [listed] = json.loads(finished("ls", "--format=json").stdout)
     assert (

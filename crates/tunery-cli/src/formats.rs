@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::io::{self, BufWriter, StdoutLock, Write};
 
 use comfy_table::{Table, presets};
-use tunery::command::parse_number;
+use tunery::command::{lookup, parse_number};
 use tunery::progress::text::{clipped, printable, short_value};
 use tunery_search::value::Plain;
 use tunery_search::{Map, Value};
@@ -88,13 +88,22 @@ impl Columns {
         table.load_style(presets::NOTHING);
         table.set_header(self.names.iter().map(|name| printable(title(name))));
         for row in rows {
-            table.add_row(self.cells(row).into_iter().map(table_cell));
+            let cells = self.names.iter().map(|name| cell(row, name));
+            table.add_row(cells.map(|value| value.map(table_cell).unwrap_or_default()));
         }
         table.column_iter_mut().for_each(|column| {
             column.set_padding((0, 2));
         });
         writeln!(to, "{}", table.trim_fmt())
     }
+}
+
+/// A row's value in a column, which may also name one item of a list.
+pub fn cell<'a>(row: &'a Map, column: &str) -> Option<&'a Value> {
+    row.lookup(column).or_else(|| {
+        let (key, rest) = column.split_once('/')?;
+        lookup(row.get(key)?, rest)
+    })
 }
 
 fn table_cell(value: &Value) -> String {

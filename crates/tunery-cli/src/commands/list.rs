@@ -16,7 +16,7 @@ use tunery_store::{Experiment, Location};
 use super::trial::{self, CONFIG, METRICS};
 use crate::arguments::{Format, ListArguments};
 use crate::exit::{Error, note};
-use crate::formats::{Columns, stdout, write_json};
+use crate::formats::{Columns, cell, stdout, write_json};
 use crate::locate;
 
 /// A table shows so many metrics besides the tuned ones; JSON and CSV have them all.
@@ -180,18 +180,16 @@ fn sort(rows: &mut [Map], arguments: &ListArguments) -> Result<(), Error> {
     ];
     let Some(path) = paths
         .iter()
-        .find(|path| rows.iter().any(|row| row.lookup(path).is_some()))
+        .find(|path| rows.iter().any(|row| cell(row, path).is_some()))
     else {
         let columns = Columns::of(rows.iter());
         let known: Vec<_> = columns.names().iter().map(|name| title(name)).collect();
         return Err(Error::misuse(unknown("column", key, &known)));
     };
     let mode = if arguments.desc { Mode::Max } else { Mode::Min };
-    let number = |row: &Map| row.lookup(path).and_then(Value::as_f64);
+    let number = |row: &Map| cell(row, path).and_then(Value::as_f64);
     let text = |row: &Map| {
-        let value = row
-            .lookup(path)
-            .filter(|it| **it != Value::Null && it.as_f64().is_none());
+        let value = cell(row, path).filter(|it| **it != Value::Null && it.as_f64().is_none());
         value.map(Value::to_string)
     };
     rows.sort_by(|a, b| {

@@ -19,6 +19,6 @@ pub use check::outcomes;
 pub use client::Client;
 pub use output::{Pattern, parse_number};
 pub use spec::{CommandSpec, Invocation, TrialFacts};
-pub use template::Template;
+pub use template::{Template, lookup};
 pub use words::{join_words, split_words};
 pub use worker::{local_launcher, payload, serve, serve_local};

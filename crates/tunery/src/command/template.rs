@@ -158,7 +158,8 @@ pub(super) fn below<'a>(path: &'a str, key: &str) -> Option<&'a str> {
     }
 }
 
-pub(super) fn lookup<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+/// The part of a value at a path, which may lead through lists.
+pub fn lookup<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     match value {
         _ if path.is_empty() => Some(value),
         Value::Map(map) => map.get(path).or_else(|| {
