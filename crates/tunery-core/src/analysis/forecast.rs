@@ -3,6 +3,7 @@
 use tunery_search::Value;
 
 use crate::ids::Time;
+use crate::record::EndCause;
 use crate::result::TRAINING_ITERATION;
 use crate::state::{ExperimentState, Status, Trial};
 
@@ -37,10 +38,11 @@ fn work_left(state: &ExperimentState, now: Time) -> Option<f64> {
     let ended = (state.counts.terminated + state.counts.errored) as f64;
     let remaining = expected_trials(state)? as f64 - ended;
     let slots = state.counts.running.max(1) as f64;
-    if ended >= STEADY_ROUNDS * slots {
+    let run_out = ended - recent(state).filter(|it| was_stopped_by_hand(it)).count() as f64;
+    if run_out >= STEADY_ROUNDS * slots {
         // Running trials are half done on average.
         let under_way = state.counts.running as f64 / 2.0;
-        return Some(state.elapsed(now) / (ended + under_way) * (remaining - under_way));
+        return Some(state.elapsed(now) / (run_out + under_way) * (remaining - under_way));
     }
     let typical = typical_duration(state, now)?;
     let (mut total, mut longest) = ((remaining - state.live.len() as f64) * typical, 0.0_f64);
@@ -62,12 +64,20 @@ pub fn time_spent(trial: &Trial, now: Time) -> f64 {
         .sum()
 }
 
+fn recent(state: &ExperimentState) -> impl Iterator<Item = &Trial> {
+    state.trials.iter().rev().take(RECENT_TRIALS)
+}
+
+/// Such a trial says nothing about how long the others will take.
+fn was_stopped_by_hand(trial: &Trial) -> bool {
+    (trial.ending()).is_some_and(|ending| ending.cause == EndCause::Requested)
+}
+
 fn typical_duration(state: &ExperimentState, now: Time) -> Option<f64> {
-    let recent = || state.trials.iter().rev().take(RECENT_TRIALS);
-    let ended = recent().filter(|trial| trial.is_ended());
+    let ended = recent(state).filter(|trial| trial.is_ended() && !was_stopped_by_hand(trial));
     mean(ended.map(|trial| time_spent(trial, now))).or_else(|| {
         let limit = iteration_limit(state)?;
-        let running = recent().filter(|trial| trial.status == Status::Running);
+        let running = recent(state).filter(|trial| trial.status == Status::Running);
         let results = running.filter_map(|trial| trial.last_result.as_deref());
         mean(results.map(|result| result.time_total_s / result.iteration.max(1) as f64 * limit))
     })
@@ -87,4 +97,76 @@ fn iteration_limit(state: &ExperimentState) -> Option<f64> {
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     let (count, sum) = values.fold((0.0, 0.0), |(count, sum), it| (count + 1.0, sum + it));
     (count > 0.0).then(|| sum / count)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::ids::{AttemptId, WorkerId};
+    use crate::record::{
+        AttemptEnd, AttemptStarted, Ending, FORMAT_VERSION, Origin, Reason, Record, RunStarted,
+        TrialAdded,
+    };
+
+    /// An experiment of ten trials, of which these have run one after another.
+    fn after(trials: &[(f64, EndCause)]) -> ExperimentState {
+        let (mut state, mut now) = (ExperimentState::default(), 0.0);
+        let run = RunStarted {
+            format: FORMAT_VERSION,
+            version: "0".into(),
+            experiment_id: "abcde".into(),
+            spec: Default::default(),
+            planned_trials: Some(10),
+        };
+        state
+            .apply(now, &Record::RunStarted(Box::new(run)))
+            .unwrap();
+        for (seconds, cause) in trials {
+            let trial = state.next_trial_id();
+            let attempt = AttemptId { trial, number: 0 };
+            let added = TrialAdded {
+                trial,
+                config: Arc::new(Value::Null),
+                directory: trial.0.to_string(),
+                name: None,
+                resources: None,
+                origin: Origin::Searcher,
+                note: None,
+            };
+            let started = AttemptStarted {
+                attempt,
+                worker: WorkerId(0),
+                host: Arc::default(),
+                resources: Arc::default(),
+                source: None,
+                kept_results: 0,
+            };
+            let (end, ending) = (AttemptEnd::Stopped, Ending::new(*cause, Reason::default()));
+            for (after, record) in [
+                (0.0, Record::TrialAdded(Box::new(added))),
+                (0.0, Record::AttemptStarted(Box::new(started))),
+                (*seconds, Record::AttemptEnded { attempt, end }),
+                (0.0, Record::TrialEnded { trial, ending }),
+            ] {
+                now += after;
+                state.apply(now, &record).unwrap();
+            }
+        }
+        state
+    }
+
+    #[test]
+    fn trials_that_were_stopped_by_hand_do_not_set_the_pace() {
+        let (whole, stopped) = ((60.0, EndCause::Completed), (0.0, EndCause::Requested));
+        for (trials, expected) in [
+            (&[stopped][..], None),
+            (&[whole, stopped, stopped, stopped], Some(360.0)),
+            (&[whole, whole, stopped, whole, whole], Some(300.0)),
+        ] {
+            let state = after(trials);
+            assert_eq!(time_left(&state, state.updated), expected);
+        }
+    }
 }
