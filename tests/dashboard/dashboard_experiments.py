@@ -113,8 +113,34 @@ def awkward(storage):
     fit("<b>a&b #1 100%", storage, train, space, trial_name_creator=lambda _: MARKUP)
 
 
+def uneven(storage):
+    """Trial 0 is the best, after a retry. 2 diverges and 3 ends at minus infinity."""
+
+    def train(config):
+        n = config["n"]
+        tried = Path(tune.get_context().get_trial_dir(), "tried")
+        if n == 0 and not tried.exists():
+            tried.touch()
+            tune.report({"epoch": 1, "loss": -5})
+            raise ValueError("once")
+        for epoch, loss in enumerate([3, [1, 2, 1e9, -math.inf][n]], 1):
+            tune.report({"epoch": epoch, "loss": loss, "n": -n, "fit": f"case {n}"})
+
+    def by_trial(*values):
+        return tune.sample_from(lambda config: values[config["n"] % len(values)])
+
+    models = [f"models/a-long-family-of-encoders-{size}" for size in ("base", "large")]
+    space = {
+        "n": tune.grid_search([0, 1, 2, 3]),
+        "model": {"name": by_trial(*models)},
+        "hidden": by_trial([64, 64], [8], [8], [8]),
+    }
+    retry = {"failure_config": tune.FailureConfig(max_failures=1)}
+    fit("uneven", storage, train, space, retry)
+
+
 def finished(storage):
-    for experiment in (pruned, opposed, population, awkward):
+    for experiment in (pruned, opposed, population, awkward, uneven):
         experiment(storage)
 
 

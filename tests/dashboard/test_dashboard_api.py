@@ -15,6 +15,7 @@ def test_a_folder_lists_its_experiments(dashboard):
         "pruned",
         "opposed",
         "population",
+        "uneven",
         "<b>a&b #1 100%",
     }
 
@@ -63,12 +64,20 @@ def test_curves_end_where_their_trials_were_stopped(dashboard):
     assert nested["value"] == [0.1, 0.2]
 
 
+def test_results_that_a_retry_rolled_back_count_nowhere(dashboard):
+    summary = dashboard.get("/uneven")
+    assert summary["objective"] == {"metric": "loss", "mode": "min"}
+    assert (summary["results"], summary["best"]) == (8, 0)
+    assert dashboard.get("/uneven/curves")["records"]["min"][-1][1] == 1
+
+
 def test_two_objectives_have_a_front(dashboard):
     assert dashboard.get("/opposed/pareto") == {"trials": [0, 1, 2]}
 
 
 def test_a_clone_names_its_donor(dashboard):
     weak = dashboard.get("/population/trials/0")
+    assert weak["attempts"][0]["outcome"] == "paused"
     assert weak["attempts"][1]["source"]["trial"] == 1
     (curve,) = dashboard.get("/population/curves?trial=0")["curves"]
     first_clone = next(at for kind, at in curve["marks"] if kind == "cloned")
@@ -183,6 +192,11 @@ def test_a_killed_driver_shows_as_crashed(live):
     live.driver.wait()
     summary = live.get("/endless")
     assert (summary["status"], summary["remaining_s"]) == ("crashed", None)
+    assert (summary["counts"]["running"], summary["counts"]["pending"]) == (0, 2)
+    update = live.get(f"/endless/trials?since={summary['cursor']}")["trials"]
+    assert [(it["status"], it["attempts"][0]["outcome"]) for it in update] == [
+        ("PENDING", "interrupted")
+    ] * 2
     assert live.call("POST", "/endless/trials", {"config": {}})[0] == 409
 
 

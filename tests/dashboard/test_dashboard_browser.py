@@ -256,6 +256,83 @@ def test_the_ticks_of_a_zoomed_time_axis_differ(page, dashboard):
     assert page.evaluate(ticks, [60, 60.5]) == ["1m", "1m 0.2s", "1m 0.4s"]
 
 
+def test_the_filter_reads_terms_as_people_type_them(page, expect, dashboard):
+    page.goto(f"{dashboard.url}#uneven")
+    expect(rows(page)).to_have_count(4)
+    for query, numbers in [
+        ("loss<2", [3, 0]),
+        ("loss = -inf", [3]),
+        ("status=TERMINATED n==1", [1]),
+        ("status!=completed", []),
+        ("training_iteration>1 metrics/n<-1", [3, 2]),
+        ("hidden=[64, 64]", [0]),
+        ("model.name=models/a-long-family-of-encoders-large", [3, 1]),
+        ('fit="case 2"', [2]),
+        ("lose<2", []),
+    ]:
+        page.get_by_label("Filter the trials").fill(query)
+        expect(rows(page)).to_have_text([re.compile(f"_0000{n}") for n in numbers])
+    expect(page.get_by_text("none has “lose”")).to_be_visible()
+
+
+def test_long_choices_can_be_told_apart(page, expect, dashboard):
+    page.goto(f"{dashboard.url}#uneven")
+    cell = page.get_by_role("gridcell", name="encoders-large").first
+    assert cell.evaluate("it => it.scrollWidth <= it.clientWidth")
+    labels = """async (names) => {
+        const { categoryScale } = await import("tunery/charts/scale.js");
+        return categoryScale(names).ticks(9).map(([, text]) => text);
+    }"""
+    long = "x" * 30
+    for names in [
+        [f"{long}-base", f"{long}-large"],
+        [f"base-{long}", f"large-{long}"],
+        [f"{long}-base-{long}", f"{long}-large-{long}"],
+        [f"{long}-base", f"{long}-large", "short"],
+    ]:
+        shown = page.evaluate(labels, names)
+        assert len(set(shown)) == len(names) and max(map(len, shown)) <= 22
+
+
+def test_only_values_that_diverged_go_to_the_edge(page, dashboard):
+    page.goto(dashboard.url)
+    beyond = """async ([values, options]) => {
+        const { numberScale } = await import("tunery/charts/scale.js");
+        const { place } = numberScale(values, options);
+        return values.filter((it) => place(it) < 0 || place(it) > 1);
+    }"""
+    for values, options, expected in [
+        ([0.1, 0.2, 1e6], {"robust": "min"}, [1e6]),
+        ([0.1, 0.2, 0.3, 1e4, 1e9], {"robust": "min"}, [1e4, 1e9]),
+        ([-1, -2, -1e6], {"robust": "max"}, [-1e6]),
+        ([-1e6, 0.1, 0.2], {"robust": "min"}, []),
+        ([0.95, 0.951, 0.1], {"robust": "max"}, []),
+        ([1e-6, 2e-6, 1e-6, 1], {"robust": "min", "kept": 1}, []),
+    ]:
+        assert page.evaluate(beyond, [values, options]) == expected
+
+
+@pytest.mark.parametrize("off", [None, 0])
+def test_a_choice_of_off_or_a_distribution_has_a_place_for_both(page, dashboard, off):
+    page.goto(dashboard.url)
+    axis = """async (values) => {
+        const { parameterScale } = await import("tunery/space.js");
+        const options = [
+            { type: "constant", value: values[0] },
+            { type: "float", low: 1e-5, high: 1e-1, log: true },
+        ];
+        const space = { type: "map", entries: [["x", { type: "choice", options }]] };
+        const column = { name: "x", of: (it) => it };
+        const scale = parameterScale({ space, trials: values }, column);
+        const within = (...range) => values.filter(scale.between(...range).includes);
+        return [values.map(scale.place), within(0, 0.1), within(0.5, 1)];
+    }"""
+    places, low, high = page.evaluate(axis, [off, 1e-5, 1e-4, 1e-1])
+    assert places == sorted(places) and places[0] > 0
+    assert places[3] - places[2] == pytest.approx(3 * (places[2] - places[1]))
+    assert (low, high) == ([off], [1e-1])
+
+
 def test_the_keyboard_is_enough(page, expect, dashboard):
     page.goto(f"{dashboard.url}#pruned")
     expect(rows(page)).to_have_count(6)

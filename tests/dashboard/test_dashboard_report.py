@@ -76,6 +76,19 @@ def test_a_notebook_shows_a_summary_and_curves_without_scripts(storage):
     assert MARKUP in awkward.texts
 
 
+def test_a_notebook_is_not_led_by_trials_that_diverged(storage):
+    texts = Document(results_of(storage / "uneven")._repr_html_()).texts
+    assert [text[-1] for text in texts if "_0000" in text] == list("0123")
+    assert texts[texts.index("loss by iteration") - 4 :][:2] == ["1", "3"]
+
+
+def test_a_notebook_shows_the_front_of_two_objectives(storage):
+    document = Document(results_of(storage / "opposed")._repr_html_())
+    assert {"Pareto front of 3 trials", "error", "speed"} <= set(document.texts)
+    assert [text[-1] for text in document.texts if "_0000" in text] == list("012")
+    assert document.count("svg") == 0
+
+
 def test_results_never_show_a_newer_run_that_took_their_name(tmp_path):
     def fit():
         run_config = tune.RunConfig(name="same", storage_path=tmp_path, verbose=0)

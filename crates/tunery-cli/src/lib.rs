@@ -10,6 +10,7 @@ pub mod dashboard;
 mod exit;
 mod formats;
 mod locate;
+mod standing;
 mod sweep;
 
 use std::ffi::OsString;

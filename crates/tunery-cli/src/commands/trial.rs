@@ -5,6 +5,7 @@ use tunery_search::{Map, Value};
 use tunery_store::Experiment;
 
 use crate::formats::Columns;
+use crate::standing::{CUT_OFF, is_cut_off};
 
 pub const CONFIG: &str = "config";
 pub const METRICS: &str = "metrics";
@@ -23,9 +24,7 @@ pub fn describe(
         metrics.insert(path, number.clone());
     }
     let (status, reason) = match &trial.status {
-        Status::Running | Status::Settling if !is_live => {
-            (Status::Pending.name(), "its run was cut off")
-        }
+        _ if is_cut_off(trial, is_live) => (Status::Pending.name(), CUT_OFF),
         Status::Paused(pause) => (trial.status.name(), pause.reason.text.as_str()),
         Status::Ended(ending) => (trial.status.name(), ending.reason.text.as_str()),
         other => (other.name(), ""),

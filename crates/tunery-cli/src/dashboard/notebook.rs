@@ -3,6 +3,8 @@
 //! It has no script and takes its text colour from the page, so it shows wherever a notebook does,
 //! and its size does not grow with the experiment.
 
+use std::slice;
+
 use tunery::progress::text::{counted, duration, short_number, short_value};
 use tunery_core::analysis;
 use tunery_core::ids::Time;
@@ -16,6 +18,8 @@ const CURVES: usize = 40;
 const POINTS: usize = 60;
 const ROWS: usize = 5;
 const PARAMETERS: usize = 8;
+/// How many times the better curves' size a value must lie beyond them to count as diverged.
+const FAR: f64 = 20.0;
 /// The edges of the chart inside its picture: left and right, then bottom and top.
 const ACROSS: [f64; 2] = [64.0, 610.0];
 const UP: [f64; 2] = [196.0, 10.0];
@@ -50,12 +54,38 @@ pub fn notebook_html(
         let curve = |trial: &&Trial| watched.curve(trial, &objective.metric, POINTS);
         let curves: Vec<_> = best.iter().map(curve).collect();
         html += &chart(&curves, objective, trials > CURVES).unwrap_or_default();
-        html += &table(state, &best[..best.len().min(ROWS)], objective);
+        html += &match watched.objectives() {
+            several @ [first, _, ..] if first == objective => {
+                let front = analysis::pareto_front(state, several);
+                let title = format!("Pareto front of {}", counted(front.len() as u64, "trial"));
+                table(state, &title, &spread(&front), several)
+            }
+            _ => table(
+                state,
+                "best trials",
+                &best[..best.len().min(ROWS)],
+                slice::from_ref(objective),
+            ),
+        };
     }
     Ok(html + "</div>")
 }
 
-fn table(state: &ExperimentState, trials: &[&Trial], objective: &Objective) -> String {
+/// Both ends of a front, and evenly spaced trials between them.
+fn spread<'a>(front: &[&'a Trial]) -> Vec<&'a Trial> {
+    if front.len() <= ROWS {
+        return front.to_vec();
+    }
+    let place = |row| row * (front.len() - 1) / (ROWS - 1);
+    (0..ROWS).map(|row| front[place(row)]).collect()
+}
+
+fn table(
+    state: &ExperimentState,
+    title: &str,
+    trials: &[&Trial],
+    objectives: &[Objective],
+) -> String {
     let mut paths = Vec::new();
     for (path, _) in trials
         .iter()
@@ -65,14 +95,17 @@ fn table(state: &ExperimentState, trials: &[&Trial], objective: &Objective) -> S
             paths.push(path);
         }
     }
-    let row = |tag: &str, first: [&str; 3], rest: &[String]| {
-        let cells = first.into_iter().chain(rest.iter().map(String::as_str));
+    let row = |tag: &str, first: [&str; 2], scores: Vec<String>, rest: &[String]| {
+        let cells = first
+            .into_iter()
+            .chain(scores.iter().chain(rest).map(String::as_str));
         let cells: String = cells
             .map(|text| format!("<{tag}>{}</{tag}>", escape(text)))
             .collect();
         format!("<tr>{cells}</tr>")
     };
-    let mut rows = row("th", ["best trials", "status", &objective.metric], &paths);
+    let metrics = objectives.iter().map(|it| it.metric.clone());
+    let mut rows = row("th", [title, "status"], metrics.collect(), &paths);
     for trial in trials {
         let parameters = state.varied_parameters(&trial.config);
         let cell = |path: &String| {
@@ -81,16 +114,22 @@ fn table(state: &ExperimentState, trials: &[&Trial], objective: &Objective) -> S
                 .map(|(_, value)| short_value(value))
                 .unwrap_or_default()
         };
-        let score = analysis::last_score(trial, &objective.metric)
-            .map(short_number)
-            .unwrap_or_default();
-        let first = [&state.label(trial.id), trial.status.name(), &score];
-        rows += &row("td", first, &paths.iter().map(cell).collect::<Vec<_>>());
+        let scores = objectives.iter().map(|it| {
+            let score = analysis::last_score(trial, &it.metric);
+            score.map(short_number).unwrap_or_default()
+        });
+        let first = [&state.label(trial.id), trial.status.name()];
+        rows += &row(
+            "td",
+            first,
+            scores.collect(),
+            &paths.iter().map(cell).collect::<Vec<_>>(),
+        );
     }
     format!(r#"<table cellpadding="4">{rows}</table>"#)
 }
 
-/// `curves` come best first. `None` if they have no finite point.
+/// `curves` come best first. `None` if they have no finite points at two iterations.
 fn chart(curves: &[Curve], objective: &Objective, only_the_best: bool) -> Option<String> {
     let points = |curve: &Curve| -> Vec<(f64, f64)> {
         let points = curve.iteration.iter().zip(&curve.value);
@@ -100,8 +139,8 @@ fn chart(curves: &[Curve], objective: &Objective, only_the_best: bool) -> Option
             .collect()
     };
     let lines: Vec<_> = curves.iter().map(points).collect();
-    let xs = extent(lines.iter().flatten().map(|(x, _)| *x))?;
-    let ys = extent(lines.iter().flatten().map(|(_, y)| *y))?;
+    let xs = extent(lines.iter().flatten().map(|(x, _)| *x)).filter(|[low, high]| low < high)?;
+    let ys = heights(&lines, objective.mode)?;
     let ([left, right], [bottom, top]) = (ACROSS, UP);
     let mut marks = format!(
         r#"<path d="M{left} {top}V{bottom}H{right}" fill="none" stroke="currentColor" opacity="0.3"/>"#
@@ -146,13 +185,28 @@ fn chart(curves: &[Curve], objective: &Objective, only_the_best: bool) -> Option
     ))
 }
 
+/// The values to show. Those far worse than any of the better half of the curves go to the edge.
+fn heights(lines: &[Vec<(f64, f64)>], mode: Mode) -> Option<[f64; 2]> {
+    let values = |count| lines[..count].iter().flatten().map(|(_, y)| *y);
+    let all = values(lines.len());
+    let Some([low, high]) = extent(values(lines.len().div_ceil(2))) else {
+        return extent(all);
+    };
+    let reach = FAR * (high - low).max(high.abs()).max(low.abs());
+    extent(all.filter(|y| match mode {
+        _ if reach == 0.0 => true,
+        Mode::Min => *y <= high + reach,
+        Mode::Max => *y >= low - reach,
+    }))
+}
+
 fn extent(values: impl Iterator<Item = f64> + Clone) -> Option<[f64; 2]> {
     Some([values.clone().reduce(f64::min)?, values.reduce(f64::max)?])
 }
 
 fn scale(value: f64, [low, high]: [f64; 2], [from, to]: [f64; 2]) -> f64 {
     let share = if high > low {
-        (value - low) / (high - low)
+        ((value - low) / (high - low)).clamp(0.0, 1.0)
     } else {
         0.5
     };

@@ -26,6 +26,7 @@ const MODULES: &[(&str, &str)] = &modules![
     "main.js",
     "model.js",
     "page.js",
+    "query.js",
     "selection.js",
     "source.js",
     "space.js",

@@ -35,11 +35,12 @@ pub fn best_trial<'a>(state: &'a ExperimentState, objective: &Objective) -> Opti
     best_of(scored(state, &objective.metric), objective.mode, true)
 }
 
-/// All listed trials by their last scores, best first.
+/// All listed trials by their last scores, best first. Those without a finite one come last.
 pub fn ranked<'a>(state: &'a ExperimentState, objective: &Objective) -> Vec<&'a Trial> {
     let mut trials: Vec<_> = state
         .listed_trials()
         .map(|trial| (trial, last_score(trial, &objective.metric)))
+        .map(|(trial, score)| (trial, score.filter(|it| it.is_finite())))
         .collect();
     trials.sort_by(|a, b| objective.mode.rank(a.1, b.1));
     trials.into_iter().map(|(trial, _)| trial).collect()

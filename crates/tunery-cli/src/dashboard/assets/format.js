@@ -66,4 +66,19 @@ export const capitalize = (text) => text.charAt(0).toUpperCase() + text.slice(1)
 
 export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
+/** Shortens texts so that they can still be told apart: what all of them share goes first. */
+export function shortenApart(texts, most) {
+  if (texts.every((text) => text.length <= most)) return texts;
+  let shared = 0;
+  while (texts.every((text) => shared < text.length - 1 && text[shared] === texts[0][shared])) {
+    shared += 1;
+  }
+  const longest = texts.reduce((length, text) => Math.max(length, text.length), 0);
+  const dropped = texts.length > 1 ? Math.min(shared, longest - most + 1) : 0;
+  const half = Math.floor(most / 2);
+  return texts
+    .map((text) => (dropped > 1 ? `…${text.slice(dropped)}` : text))
+    .map((text) => (text.length > most ? shorten(text, half + 1) + text.slice(1 - half) : text));
+}
+
 export const compareText = new Intl.Collator("en", { numeric: true }).compare;

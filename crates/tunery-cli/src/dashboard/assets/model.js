@@ -138,14 +138,19 @@ export class Model {
     return typeof value === "number" ? value : undefined;
   }
 
-  /** Each scored trial's place, from 0 for the best to 1 for the worst, by number. */
+  /** Each scored trial's place, from 0 for the best to 1 for the worst, by number. Ties share one. */
   get ranks() {
     if (!this.#ranks) {
       const sign = this.objective?.mode === "max" ? -1 : 1;
       const scored = this.trials.map((trial) => [trial.number, sign * this.score(trial)]);
       const order = scored.filter(([, loss]) => !Number.isNaN(loss)).sort((a, b) => a[1] - b[1]);
       const last = Math.max(order.length - 1, 1);
-      this.#ranks = new Map(order.map(([number], place) => [number, place / last]));
+      let place = 0;
+      this.#ranks = new Map();
+      order.forEach(([number, loss], at) => {
+        if (loss !== order[place][1]) place = at;
+        this.#ranks.set(number, place / last);
+      });
     }
     return this.#ranks;
   }
@@ -214,8 +219,10 @@ export class Model {
       trial.ended = trial.status === "TERMINATED" || trial.status === "ERROR";
       if (trial.replaced_by == null) this.byNumber.set(trial.number, trial);
       else this.byNumber.delete(trial.number);
-      for (const name of Object.keys(trial.parameters)) {
+      for (const [name, value] of Object.entries(trial.parameters)) {
         if (!this.parameters.has(name)) this.parameters.set(name, parameterColumn(name));
+        const column = this.parameters.get(name);
+        if (typeof value === "string") column.longest = Math.max(column.longest ?? 0, value.length);
       }
     }
     this.trials = [...this.byNumber.values()];

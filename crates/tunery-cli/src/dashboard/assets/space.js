@@ -1,6 +1,6 @@
 // What the search space says about each parameter's axis.
 
-import { numberScale, categoryScale } from "tunery/charts/scale.js";
+import { categoryScale, mixedScale, numberScale } from "tunery/charts/scale.js";
 import { formatValue } from "tunery/format.js";
 
 /** The parts of the space that can give the parameter at `path` its value. */
@@ -23,15 +23,24 @@ export function parameterScale(model, column) {
   const parts = partsAt(model.space, column.name);
   const values = model.trials.map(column.of).filter((value) => value !== undefined);
   const listed = parts.filter((part) => part.type === "constant").map((part) => part.value);
-  if (values.some((value) => typeof value !== "number")) {
-    return categoryScale(values, listed.map(formatValue));
+  const bounds = parts.flatMap((part) => (part.low === undefined ? [] : [part.low, part.high]));
+  const log = parts.some((part) => part.log);
+  const named = (fixed) => categoryScale(fixed, listed.map(formatValue));
+  const measured = (numbers) =>
+    numberScale([...bounds, ...numbers], {
+      log,
+      whole: numbers.every(Number.isInteger),
+      tight: bounds.length > 0,
+    });
+  // A choice between a distribution and `None`, or 0 on a log axis, has no place for the latter.
+  const isFixed = (value) =>
+    value !== undefined && (typeof value !== "number" || (log && value <= 0));
+  if (values.some(isFixed)) {
+    if (bounds.length === 0) return named(values);
+    const numbers = values.filter((value) => !isFixed(value));
+    return mixedScale(named(values.filter(isFixed)), measured(numbers), isFixed);
   }
   const few = new Set(values).size <= MOST_LISTED_NUMBERS;
   if (few && listed.length > 0 && listed.length === parts.length) return categoryScale(values);
-  const bounds = parts.flatMap((part) => (part.low === undefined ? [] : [part.low, part.high]));
-  return numberScale([...bounds, ...values], {
-    log: parts.some((part) => part.log),
-    whole: values.every(Number.isInteger),
-    tight: bounds.length > 0,
-  });
+  return measured(values);
 }

@@ -6,57 +6,20 @@ use serde::Serialize;
 use tunery_core::ids::Time;
 use tunery_core::result::TrialResult;
 use tunery_core::state::Trial;
-use tunery_search::{Map, Mode, Objective, Value};
+use tunery_search::{Map, Objective, Value};
 
 use super::Watched;
+use super::records::Records;
 
 /// Against trials that put a step's number into their metrics' names.
 const MOST_METRICS: usize = 1000;
 const FEWEST_POINTS: usize = 8;
 const MOST_POINTS: usize = 1000;
-const MOST_RECORDS: usize = 100;
 
 #[derive(Clone, Default)]
 pub(super) struct Metrics {
     names: Vec<String>,
     ids: HashMap<String, usize>,
-    /// By id.
-    records: Vec<Records>,
-}
-
-/// When a metric reached a new low or high in any trial, and its value then.
-#[derive(Clone, Default, Serialize)]
-pub(in crate::dashboard) struct Records {
-    min: Vec<(Time, f64)>,
-    max: Vec<(Time, f64)>,
-}
-
-impl Records {
-    fn add(&mut self, at: Time, value: f64) {
-        for (mode, records) in [(Mode::Min, &mut self.min), (Mode::Max, &mut self.max)] {
-            let standing = records.last().map(|(_, value)| *value);
-            if value.is_finite() && mode.rank(Some(value), standing).is_lt() {
-                records.push((at, value));
-            }
-        }
-    }
-
-    fn thinned(&self) -> Self {
-        let thinned = |records: &[(Time, f64)]| {
-            let stride = records.len().div_ceil(MOST_RECORDS).max(1);
-            records
-                .iter()
-                .rev()
-                .step_by(stride)
-                .rev()
-                .copied()
-                .collect()
-        };
-        Self {
-            min: thinned(&self.min),
-            max: thinned(&self.max),
-        }
-    }
 }
 
 impl Metrics {
@@ -68,7 +31,6 @@ impl Metrics {
         if !self.ids.contains_key(name) && self.names.len() < MOST_METRICS {
             self.ids.insert(name.to_owned(), self.names.len());
             self.names.push(name.to_owned());
-            self.records.push(Records::default());
         }
         self.ids.get(name).copied()
     }
@@ -86,11 +48,17 @@ pub(super) enum Mark {
 /// One trial's results, by position.
 #[derive(Clone, Default)]
 pub(super) struct History {
-    /// The iteration and the total time.
-    steps: Vec<(u64, f64)>,
+    steps: Vec<Step>,
     series: Vec<Series>,
     /// Each with the length that the history had then.
     marks: Vec<(Mark, usize)>,
+}
+
+#[derive(Clone, Copy)]
+struct Step {
+    iteration: u64,
+    seconds: f64,
+    at: Time,
 }
 
 /// One metric, which need not be in every result.
@@ -104,11 +72,7 @@ struct Series {
 impl History {
     pub fn push(&mut self, result: &TrialResult, objectives: &[Objective], metrics: &mut Metrics) {
         let mut expected = 0;
-        let mut add = |name: &str, value| {
-            if let Some(metric) = self.add(name, value, &mut expected, metrics) {
-                metrics.records[metric].add(result.at, value);
-            }
-        };
+        let mut add = |name: &str, value| self.add(name, value, &mut expected, metrics);
         for_each_number(&result.metrics, "", &mut add);
         // An objective may be one of Tunery's counters, such as the total time.
         for Objective { metric, .. } in objectives {
@@ -118,21 +82,20 @@ impl History {
                 add(metric, value);
             }
         }
-        self.steps.push((result.iteration, result.time_total_s));
+        self.steps.push(Step {
+            iteration: result.iteration,
+            seconds: result.time_total_s,
+            at: result.at,
+        });
     }
 
-    /// Gives the metric's id. Results mostly repeat the keys of the one before, so the `expected`
-    /// series is tried first.
-    fn add(
-        &mut self,
-        name: &str,
-        value: f64,
-        expected: &mut usize,
-        metrics: &mut Metrics,
-    ) -> Option<usize> {
+    /// Results mostly repeat the keys of the one before, so the `expected` series is tried first.
+    fn add(&mut self, name: &str, value: f64, expected: &mut usize, metrics: &mut Metrics) {
         let next = self.series.get(*expected);
         if next.is_none_or(|series| metrics.names[series.metric] != name) {
-            let metric = metrics.id(name)?;
+            let Some(metric) = metrics.id(name) else {
+                return;
+            };
             let known = self.series.iter().position(|it| it.metric == metric);
             *expected = known.unwrap_or_else(|| {
                 self.series.push(Series {
@@ -147,7 +110,6 @@ impl History {
         series.positions.push(self.steps.len() as u32);
         series.values.push(value);
         *expected += 1;
-        Some(series.metric)
     }
 
     pub fn mark(&mut self, mark: Mark) {
@@ -166,12 +128,27 @@ impl History {
         }
     }
 
+    fn series(&self, metric: Option<usize>) -> Option<&Series> {
+        self.series.iter().find(|it| Some(it.metric) == metric)
+    }
+
+    /// Each value of a metric, with when it was reported.
+    fn reports(&self, metric: Option<usize>) -> impl Iterator<Item = (Time, f64)> + Clone {
+        self.series(metric).into_iter().flat_map(|series| {
+            let times = series
+                .positions
+                .iter()
+                .map(|it| self.steps[*it as usize].at);
+            times.zip(series.values.iter().copied())
+        })
+    }
+
     fn curve(&self, trial: u32, metric: Option<usize>, limit: usize) -> Curve {
         let mut curve = Curve {
             trial,
             ..Curve::default()
         };
-        let Some(series) = self.series.iter().find(|it| Some(it.metric) == metric) else {
+        let Some(series) = self.series(metric) else {
             return curve;
         };
         let marked = self.marks.iter().filter_map(|(mark, then)| {
@@ -191,9 +168,9 @@ impl History {
         points.sort_unstable();
         points.dedup();
         for point in &points {
-            let (iteration, seconds) = self.steps[series.positions[*point] as usize];
-            curve.iteration.push(iteration);
-            curve.seconds.push(seconds);
+            let step = self.steps[series.positions[*point] as usize];
+            curve.iteration.push(step.iteration);
+            curve.seconds.push(step.seconds);
             curve.value.push(series.values[*point]);
         }
         let place = |point| points.partition_point(|it| *it < point);
@@ -276,12 +253,13 @@ impl Watched {
         let budget = if self.is_preview { budget / 5 } else { budget };
         let limit = budget / self.state().trials.len().max(1);
         let curves = trials.iter().map(|trial| self.curve(trial, metric, limit));
-        let Metrics { ids, records, .. } = &self.notes.metrics;
+        let id = self.notes.metrics.ids.get(metric).copied();
+        let listed: Vec<_> = self.state().listed_trials().collect();
+        let reports = listed
+            .iter()
+            .flat_map(|it| self.notes_on(it).history.reports(id));
         CurveList {
-            records: ids
-                .get(metric)
-                .map(|id| records[*id].thinned())
-                .unwrap_or_default(),
+            records: Records::of(reports),
             cursor: self.cursor(),
             complete,
             curves: curves.collect(),

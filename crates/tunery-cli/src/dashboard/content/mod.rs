@@ -5,6 +5,7 @@
 
 mod curves;
 mod json;
+mod records;
 mod space;
 mod summary;
 mod trials;
@@ -16,6 +17,8 @@ use tunery_core::ids::{Time, TrialId};
 use tunery_core::record::{AttemptStarted, Origin, Record};
 use tunery_core::state::{ExperimentState, Trial};
 use tunery_store::{Experiment, Location, StoreError};
+
+use crate::standing;
 
 pub(super) use curves::{Curve, CurveList};
 use curves::{History, Mark, Metrics};
@@ -132,6 +135,10 @@ impl Watched {
         self.notes_on(trial).added_by_hand
     }
 
+    fn is_cut_off(&self, trial: &Trial) -> bool {
+        standing::is_cut_off(trial, self.live || self.is_preview)
+    }
+
     fn notes_on(&self, trial: &Trial) -> &TrialNotes {
         &self.notes.trials[trial.id.0 as usize]
     }
@@ -157,7 +164,8 @@ impl Watched {
             return (self.state().listed_trials().collect(), true);
         };
         let trials = self.state().trials.iter();
-        let changed = trials.filter(|trial| self.notes_on(trial).changed > seen);
+        // No record tells of a driver's death.
+        let changed = trials.filter(|it| self.notes_on(it).changed > seen || self.is_cut_off(it));
         (changed.collect(), false)
     }
 }

@@ -25,6 +25,19 @@ const HIGHER_IS_BETTER: [&str; 10] = [
     "reward",
     "score",
 ];
+const LOWER_IS_BETTER: [&str; 5] = ["err", "loss", "mae", "mse", "perplexity"];
+/// Metrics that tell how far a trial has come, not how well it does.
+const PROGRESS: [&str; 9] = [
+    "batch",
+    "episode",
+    "epoch",
+    "global_step",
+    "i",
+    "iter",
+    "iteration",
+    "step",
+    "time",
+];
 
 #[derive(Serialize)]
 pub(in crate::dashboard) struct Summary<'a> {
@@ -108,7 +121,7 @@ impl Watched {
         let objectives = self.objectives();
         let metric = metric
             .or(objectives.first().map(|it| it.metric.as_str()))
-            .or(self.metrics().first().map(String::as_str))?;
+            .or_else(|| likely_metric(self.metrics()))?;
         let declared = objectives.iter().find(|it| it.metric == metric);
         let mode = mode.or(declared.map(|it| it.mode));
         Some(Objective {
@@ -121,6 +134,7 @@ impl Watched {
         let state = self.state();
         let (spec, counts) = (&state.spec, state.counts);
         let live = self.live;
+        let cut_off = state.live_trials().filter(|it| self.is_cut_off(it)).count() as u64;
         let now = SystemTime::UNIX_EPOCH
             .elapsed()
             .unwrap_or_default()
@@ -151,13 +165,13 @@ impl Watched {
             remaining_s: analysis::time_left(state, now).filter(|_| live),
             expected_trials: analysis::expected_trials(state),
             counts: Counts {
-                pending: counts.pending,
-                running: counts.running,
+                pending: counts.pending + cut_off,
+                running: counts.running - cut_off,
                 paused: counts.paused,
                 terminated: counts.terminated,
                 errored: counts.errored,
             },
-            results: state.results,
+            results: state.listed_trials().map(|trial| trial.position).sum(),
             nodes: state.capacity.nodes.len(),
             resources: self.usage(),
             searcher: &spec.searcher.name,
@@ -209,12 +223,42 @@ impl Watched {
     }
 }
 
+/// The first that is named like a score, or else the first that does not count progress.
+fn likely_metric(metrics: &[String]) -> Option<&str> {
+    let unlikeliness = |metric: &&String| {
+        let name = metric.to_lowercase();
+        let mut scores = LOWER_IS_BETTER.iter().chain(&HIGHER_IS_BETTER);
+        let is_score = scores.any(|part| name.contains(part));
+        (!is_score, PROGRESS.contains(&name.trim_end_matches('s')))
+    };
+    metrics.iter().min_by_key(unlikeliness).map(String::as_str)
+}
+
 /// A first guess, which the page shows and lets the user turn round.
 fn likely_mode(metric: &str) -> Mode {
     let name = metric.to_lowercase();
-    if !name.contains("loss") && HIGHER_IS_BETTER.iter().any(|part| name.contains(part)) {
+    let has_any = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
+    if !has_any(&LOWER_IS_BETTER) && has_any(&HIGHER_IS_BETTER) {
         Mode::Max
     } else {
         Mode::Min
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_an_objective_the_guess_is_a_score_and_not_a_counter() {
+        for (metrics, expected) in [
+            (["epoch", "lr", "val_acc"], "val_acc"),
+            (["Steps", "epoch", "yield"], "yield"),
+            (["step", "epoch", "time"], "step"),
+        ] {
+            assert_eq!(likely_metric(&metrics.map(String::from)), Some(expected));
+        }
+        assert_eq!(likely_mode("val_acc"), Mode::Max);
+        assert_eq!(likely_mode("score_error"), Mode::Min);
     }
 }

@@ -11,6 +11,7 @@ use tunery_store::StoreError;
 
 use super::Watched;
 use super::json::{Flat, Json, shortened};
+use crate::standing::CUT_OFF;
 
 const LONGEST_REASON: usize = 500;
 const LONGEST_CONFIG_LINE: usize = 2000;
@@ -144,30 +145,38 @@ impl Watched {
         let state = self.state();
         let result = trial.last_result.as_deref();
         let sources = &self.notes_on(trial).sources;
-        let attempts = trial
-            .attempts
-            .iter()
-            .zip(0..)
-            .map(|(attempt, number)| AttemptRow {
+        let is_cut_off = self.is_cut_off(trial);
+        let attempts = trial.attempts.iter().zip(0..).map(|(attempt, number)| {
+            let goes_on = number as usize + 1 < trial.attempts.len()
+                || matches!(trial.status, Status::Paused(_) | Status::Pending);
+            let end = match &attempt.ended {
+                None => is_cut_off.then_some((state.updated, "interrupted")),
+                Some((at, AttemptEnd::Completed)) => Some((*at, "completed")),
+                Some((at, AttemptEnd::Stopped)) if goes_on => Some((*at, "paused")),
+                Some((at, AttemptEnd::Stopped)) => Some((*at, "stopped")),
+                Some((at, AttemptEnd::Failed(_))) => Some((*at, "failed")),
+                Some((at, AttemptEnd::Interrupted { .. })) => Some((*at, "interrupted")),
+            };
+            AttemptRow {
                 node: &attempt.host.node,
                 worker: attempt.worker.0,
                 started: attempt.started,
-                ended: attempt.ended.as_ref().map(|(at, _)| *at),
-                outcome: attempt.ended.as_ref().map(|(_, end)| match end {
-                    AttemptEnd::Completed => "completed",
-                    AttemptEnd::Stopped => "stopped",
-                    AttemptEnd::Failed(_) => "failed",
-                    AttemptEnd::Interrupted { .. } => "interrupted",
-                }),
+                ended: end.map(|(at, _)| at),
+                outcome: end.map(|(_, outcome)| outcome),
                 source: sources.get(&number),
-            });
+            }
+        });
+        let (status, reason) = match is_cut_off {
+            true => (Status::Pending.name(), Some(CUT_OFF)),
+            false => (trial.status.name(), reason(trial)),
+        };
         Row {
             number: trial.id.0,
             id: state.label(trial.id),
             name: state.trial_name(trial),
-            status: trial.status.name(),
+            status,
             cause: trial.ending().map(|ending| ending.cause),
-            reason: reason(trial).map(|text| shortened(text.to_owned(), LONGEST_REASON)),
+            reason: reason.map(|text| shortened(text.to_owned(), LONGEST_REASON)),
             parameters: Flat(state.varied_parameters(&trial.config)),
             metrics: Flat(trial.latest_metrics()),
             training_iteration: result.map(|it| it.iteration),

@@ -8,10 +8,15 @@ import {
   formatNumber,
   formatValue,
   shorten,
+  shortenApart,
 } from "tunery/format.js";
 
 const MARGIN = 0.025;
 const LARGEST = 1e300;
+const LEAP = 100;
+const LONGEST_LABEL = 22;
+/** The share of an axis that each fixed value beside a distribution takes. */
+const FIXED_BAND = 0.14;
 const CLOCK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200];
 
 function roundStep(rough) {
@@ -25,26 +30,42 @@ function multiples(low, high, step) {
   return Array.from({ length: count }, (_, at) => Number(((first + at) * step).toPrecision(14)));
 }
 
-function extent(values, robust) {
+/** Where to end an axis of `losses`, so that a diverged trial does not flatten all the others. */
+function badEnd(losses, best, worst, kept = -Infinity) {
+  const stride = Math.ceil(losses.length / 2000);
+  const sample = Float64Array.from(losses.filter((_, at) => at % stride === 0)).sort();
+  let end = worst;
+  // Among many values, outliers lie far from the bulk.
+  const [lower, upper] = [0.15, 0.85].map((share) => sample[Math.floor(share * sample.length)]);
+  if (sample.length >= 8 && upper > lower && worst > upper + 6 * (upper - lower)) {
+    end = upper + 2 * (upper - lower);
+  }
+  // Among few, or if many have diverged, they lie beyond a leap in the worse half.
+  for (let at = Math.floor((sample.length - 1) / 2); sample[at + 1] <= end; at += 1) {
+    const size = Math.max(sample[at] - best, Math.abs(sample[at]));
+    if (sample[at] >= kept && size > 0 && sample[at + 1] > sample[at] + LEAP * size) {
+      return sample[at] + Math.max(sample[at] - best, size / 10) / 3;
+    }
+  }
+  return end;
+}
+
+function extent(values, robust, kept) {
   let [low, high] = [Infinity, -Infinity];
   for (const value of values) {
     if (value < low) low = value;
     if (value > high) high = value;
   }
-  if (!robust || values.length < 8) return [low, high];
-  // One diverged trial must not flatten all the others.
-  const stride = Math.ceil(values.length / 2000);
-  const sample = Float64Array.from(values.filter((_, at) => at % stride === 0)).sort();
-  const [lower, upper] = [0.15, 0.85].map((share) => sample[Math.floor(share * sample.length)]);
-  const reach = upper > lower ? 6 * (upper - lower) : Infinity;
-  // The good end always stays in view.
-  if (robust === "min") return [low, high > upper + reach ? upper + reach / 3 : high];
-  return [low < lower - reach ? lower - reach / 3 : low, high];
+  if (robust === "min") return [low, badEnd(values, low, high, kept)];
+  if (robust !== "max") return [low, high];
+  const losses = values.map((value) => -value);
+  return [-badEnd(losses, -high, -low, kept === undefined ? kept : -kept), high];
 }
 
 /**
  * A scale that spans `values`. Options: `log`; `whole` for integer ticks; `duration` for seconds;
- * `tight` to leave the bounds unrounded; `robust`, a mode, to leave out far outliers on the bad side.
+ * `tight` to leave the bounds unrounded; `robust`, a mode, to leave out far outliers on the bad side;
+ * `kept`, a value that is none, however far it lies from the others.
  */
 export function numberScale(values, options = {}) {
   const { whole = false, duration = false, tight = false, robust = null } = options;
@@ -53,7 +74,7 @@ export function numberScale(values, options = {}) {
   const forward = log ? Math.log10 : (value) => value;
   const back = log ? (value) => 10 ** value : (value) => value;
   const usable = log ? finite.filter((value) => value > 0).map(forward) : finite;
-  let [low, high] = usable.length > 0 ? extent(usable, robust) : [0, 1];
+  let [low, high] = usable.length > 0 ? extent(usable, robust, options.kept) : [0, 1];
   if (high - low <= Math.max(Math.abs(high) * 1e-12, 1 / LARGEST)) {
     const room = whole || log ? Math.max(1, Math.abs(high) * 1e-6) : Math.abs(high) / 10;
     [low, high] = room > 1 / LARGEST ? [low - room, high + room] : [-1, 1];
@@ -118,7 +139,9 @@ export function categoryScale(values, order = []) {
     (a, b) => (listed.get(a) ?? 1e9) - (listed.get(b) ?? 1e9) || a - b || compareText(a, b),
   );
   const places = new Map(names.map((name, at) => [name, (at + 0.5) / names.length]));
-  const label = (name) => shorten(formatValue(byName.get(name)), 16);
+  const texts = names.map((name) => formatValue(byName.get(name)));
+  const labels = new Map(shortenApart(texts, LONGEST_LABEL).map((text, at) => [names[at], text]));
+  const label = (name) => labels.get(name);
   return {
     key: JSON.stringify(names),
     band: 1 / Math.max(names.length, 1),
@@ -134,6 +157,32 @@ export function categoryScale(values, order = []) {
         label: shorten(chosen.map(label).join(", "), 40) || "none",
         includes: (value) => value !== undefined && members.has(nameOf(value)),
         ends: [chosen[0], chosen.at(-1)].map((name) => byName.get(name)),
+      };
+    },
+  };
+}
+
+/** A category scale for the values that `isFixed`, and after it a number scale for the rest. */
+export function mixedScale(fixed, numbers, isFixed) {
+  const split = Math.min(FIXED_BAND / fixed.band, 0.5);
+  const first = (place) => place * split;
+  const second = (place) => split + place * (1 - split);
+  const ticks = (scale, move, most) => scale.ticks(most).map(([at, text]) => [move(at), text]);
+  return {
+    key: `${fixed.key} ${numbers.key}`,
+    log: numbers.log,
+    place: (value) => (isFixed(value) ? first(fixed.place(value)) : second(numbers.place(value))),
+    ticks: (most) => [...ticks(fixed, first, most), ...ticks(numbers, second, most * (1 - split))],
+    between(from, to) {
+      const inside = (place) => Math.max(place - split, 0) / (1 - split);
+      const some = fixed.between(from / split, to / split);
+      const range = to > split && numbers.between(inside(from), inside(to));
+      const parts = [(some.ends[0] !== undefined || !range) && some, range].filter(Boolean);
+      return {
+        label: parts.map((part) => part.label).join(", "),
+        includes: (value) =>
+          isFixed(value) ? some.includes(value) : Boolean(range) && range.includes(value),
+        ends: [parts[0].ends[0], parts.at(-1).ends[1]],
       };
     },
   };

@@ -171,11 +171,12 @@ export class Curves {
     if (this.#zoom?.metric !== objective?.metric) this.#zoom = null;
     const key = JSON.stringify([revision, this.#axis, this.#log, this.#zoom]);
     if (key === this.#scales.key) return this.#scales;
-    const [xs, ys] = [[], []];
+    const [xs, ys, starts] = [[], [], []];
     for (const curve of curves.values()) {
       xs.push(Math.min(...curve[this.#axis]), Math.max(...curve[this.#axis]));
       curve.outline ??= outline(curve.value);
       ys.push(...curve.outline);
+      if (curve.outline.length > 0) starts.push(curve.value.find((value) => value !== null));
     }
     const [zoom, timed] = [this.#zoom, this.#axis === "seconds"];
     const tight = Boolean(zoom);
@@ -186,6 +187,8 @@ export class Curves {
         log: this.#log,
         tight,
         robust: !this.#log && objective?.mode,
+        // Where the curves start is no divergence, however far they then fall.
+        kept: Float64Array.from(starts).sort()[Math.floor((starts.length - 1) / 2)],
       }),
       any: ys.length > 0,
     };

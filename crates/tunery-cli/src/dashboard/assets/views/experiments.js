@@ -97,7 +97,8 @@ function newRow(name) {
 function describe({ status, counts, objective, best_value: best, elapsed_s: elapsed, created }) {
   return [
     statusPill(status),
-    formatCount(Object.values(counts).reduce((sum, count) => sum + count)),
+    formatCount(Object.values(counts).reduce((sum, count) => sum + count)) +
+      (counts.errored > 0 ? `, ${formatCount(counts.errored)} failed` : ""),
     best === null ? "" : `${objective.metric} ${formatValue(best)}`,
     formatDuration(elapsed),
     formatDate(created),

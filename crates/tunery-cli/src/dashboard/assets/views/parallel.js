@@ -80,7 +80,10 @@ export class Parallel {
       axis.gaps = model.trials.some((it) => Number.isNaN(axis.scale.place(axis.column.of(it))));
     }
     const width = Math.max(this.#scroller.clientWidth, this.#axes.length * LEAST_SPACING);
+    const fitted = this.#scroller.scrollWidth <= this.#scroller.clientWidth;
     this.#surface.style.width = `${width}px`;
+    // The metric is the last axis, and the one to start from.
+    if (fitted) this.#scroller.scrollLeft = width;
     Object.assign(this.#layers, { width, height: this.#surface.clientHeight });
     const keys = this.#axes.map(({ column }) => column.key);
     const logs = this.#axes.map(({ scale }) => scale.log);

@@ -8,9 +8,9 @@ import { parameterScale } from "tunery/space.js";
 
 export const rankLegend = () => element("div.legend", {}, "best", element("i.ramp"), "worst");
 
-export function metricAxis(model, { metric, mode }, log = false) {
+export function metricAxis(model, { metric, mode }, log = false, trials = model.trials) {
   const column = metricColumn(metric);
-  return { column, scale: numberScale(model.trials.map(column.of), { log, robust: !log && mode }) };
+  return { column, scale: numberScale(trials.map(column.of), { log, robust: !log && mode }) };
 }
 
 export class Parameters {

@@ -5,6 +5,7 @@ import { Scatter } from "tunery/charts/scatter.js";
 import { card, element, menu, setOptions, setText } from "tunery/dom.js";
 import { plural } from "tunery/format.js";
 import { Latest } from "tunery/latest.js";
+import { metricColumn } from "tunery/model.js";
 import { color } from "tunery/theme.js";
 import { metricAxis } from "tunery/views/parameters.js";
 
@@ -54,7 +55,10 @@ export class Pareto {
     setText(this.#subject, this.#latest.problem ?? `${plural(front.length, "trial")} on the front`);
     const aim = ({ metric, mode }) =>
       `${metric} (${mode === "min" ? "lower" : "higher"} is better)`;
-    this.scatter.render(metricAxis(model, x), metricAxis(model, y), {
+    const drawn = model.trials.filter((trial) =>
+      [x, y].every(({ metric }) => typeof metricColumn(metric).of(trial) === "number"),
+    );
+    this.scatter.render(metricAxis(model, x, false, drawn), metricAxis(model, y, false, drawn), {
       title: `${aim(y)} against ${aim(x)}`,
       empty: model.ranks.size > 0 ? "" : "No results yet",
       colorOf: (trial) => color(trial.outcome),

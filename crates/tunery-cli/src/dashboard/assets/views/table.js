@@ -10,7 +10,7 @@ import {
   plural,
 } from "tunery/format.js";
 import { metricColumn } from "tunery/model.js";
-import { parseQuery } from "tunery/selection.js";
+import { parseQuery } from "tunery/query.js";
 
 const ROW_HEIGHT = 28;
 const SPARE_ROWS = 4;
@@ -118,7 +118,7 @@ export class Table {
 
   #filter() {
     const query = this.search.value.trim();
-    const condition = { label: query, test: parseQuery(query, this.#columns) };
+    const condition = { label: query, ...parseQuery(query) };
     this.model.selection.set("query", query ? condition : null);
   }
 
@@ -188,9 +188,12 @@ export class Table {
       this.#rows = pairs.sort((a, b) => compare(a[0], b[0], direction)).map(([, trial]) => trial);
     }
     const narrowed = selection.conditions.size > 0;
+    const unknown = this.#rows.length === 0 && selection.conditions.get("query")?.unknown(trials);
     setText(
       this.#count,
-      (narrowed ? `${formatCount(this.#rows.length)} of ` : "") + plural(trials.length, "trial"),
+      (narrowed ? `${formatCount(this.#rows.length)} of ` : "") +
+        plural(trials.length, "trial") +
+        (unknown ? `: none has “${unknown}”` : ""),
     );
     this.#renderHead(key, direction);
     this.#renderChips();
@@ -198,10 +201,11 @@ export class Table {
   }
 
   #renderHead(sorted, direction) {
-    const widthOf = ({ width, name }) => width ?? Math.min(Math.max(name.length * 7 + 36, 88), 200);
+    const widthOf = ({ width, name, longest = 0 }) =>
+      width ?? Math.max(88, Math.min(name.length * 7 + 36, 200), Math.min(longest * 7.5 + 24, 420));
     rebuild(
       this.#head,
-      this.#columns.map((column) => column.key),
+      this.#columns.map((column) => [column.key, widthOf(column)]),
       () => {
         fill(this.#body);
         this.#table.style.minWidth = `${this.#columns.reduce((sum, it) => sum + widthOf(it), 0)}px`;

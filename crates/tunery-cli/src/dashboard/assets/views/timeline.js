@@ -142,7 +142,7 @@ export class Timeline extends Attempts {
   colorOf(trial, attempt) {
     if (attempt.outcome === "failed") return "failed";
     if (attempt === trial.attempts.at(-1)) return trial.outcome;
-    return attempt.outcome === "stopped" ? "paused" : "pending";
+    return attempt.outcome === "paused" ? "paused" : "pending";
   }
 }
 
