@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -119,17 +119,87 @@ def test_a_store_that_stays_down_ends_the_run_and_its_cache_is_resumed_from(
     assert not (gates / "at-1-1").exists()
 
 
-@pytest.mark.full
-def test_a_signalled_driver_does_not_wait_for_a_store_that_is_down(
-    proxied, driver, gates
-):
+class Counter(tune.Callback):
+    def __init__(self):
+        self.steps = []
+
+    def on_trial_result(self, iteration, trials, trial, result, **info):
+        self.steps.append(result["step"])
+
+    def on_experiment_end(self, trials, **info):
+        Path(trials[0].config["gates"], "heard").write_text(str(self.steps))
+
+    def get_state(self):
+        return {"steps": self.steps}
+
+    def set_state(self, state):
+        self.steps = state["steps"]
+
+
+def test_all_that_was_done_during_an_outage_outlasts_the_run(proxied, gates):
+    space = {"bytes": 10, "gates": str(gates), "steps": 6}
+    options = {"sync_config": tune.SyncConfig(sync_timeout=1), "callbacks": [Counter()]}
     (gates / "hold-1-2").touch()
+    (gates / "hold-1-5").touch()
+    with running(tuner(proxied.uri(), space=space, **options)) as run:
+        wait_until(lambda: "committed" in proxied.journal())
+
+        def fail_after_the_steps(request):
+            wait_until((gates / "at-1-5").exists)
+            return 503
+
+        proxied.proxy.before = fail_after_the_steps
+        (gates / "hold-1-2").unlink()
+    assert "503" in str(run.exception())
+
+    (gates / "hold-1-5").unlink()
+    proxied.proxy.before = lambda request: None
+    [result] = tune.Tuner.restore(proxied.uri("study"), counting).fit()
+    assert result.metrics["start"] == 4
+    assert_whole(result, 6, 10)
+    assert (gates / "heard").read_text() == "[1, 2, 3, 4, 5, 6]"
+
+
+@pytest.mark.parametrize(
+    "ending", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.full)]
+)
+def test_a_driver_that_is_ended_during_an_outage_loses_no_step(
+    proxied, driver, gates, cache, ending
+):
+    def has_heard_of_step_5():
+        with suppress(FileNotFoundError):
+            unsent = cache.glob("*/.tunery-unsent/*/*.lines")
+            return any('"checkpoint":[0,4]' in path.read_text() for path in unsent)
+
+    (gates / "hold-1-2").touch()
+    (gates / "hold-1-6").touch()
     with driver(proxied) as process:
-        wait_until((gates / "at-1-2").exists)
+        wait_until(lambda: "committed" in proxied.journal())
         proxied.proxy.before = lambda request: 503
-        process.send_signal(signal.SIGTERM)
+        (gates / "hold-1-2").unlink()
+        wait_until(has_heard_of_step_5)
+        process.send_signal(ending)
         # Far less than the half hour for which a store is otherwise retried.
-        process.wait(timeout=120)
+        assert process.wait(timeout=120) in (-signal.SIGKILL, 128 + signal.SIGTERM)
+
+    (gates / "hold-1-6").unlink()
+    proxied.proxy.before = lambda request: None
+    [result] = tune.Tuner.restore(proxied.uri("study"), counting).fit()
+    assert result.metrics["start"] == 5
+    assert result.metrics_dataframe["step"].tolist() == [1, 2, 3, 4, 5, 6]
+    assert proxied.checkpoints() == ["trial_00000/checkpoint_000005"]
+
+
+@pytest.mark.full
+def test_a_store_that_hangs_is_given_up_without_a_second_try(proxied):
+    released = threading.Event()
+    proxied.proxy.before = lambda request: released.wait() and 503
+    try:
+        with pytest.raises(Exception, match="did not answer in time"):
+            tuner(proxied.uri()).fit()
+    finally:
+        released.set()
+    assert [it.method for it in proxied.proxy.requests] == ["GET", "HEAD"]
 
 
 @pytest.mark.full

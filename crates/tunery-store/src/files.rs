@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::bucket::{Bucket, Object};
-use crate::checkpoint::manifest::MANIFEST;
+use crate::checkpoint::manifest::{MANIFEST, Manifest};
 use crate::checkpoint::remote::{self, FILES_AT_ONCE};
 use crate::checkpoint::staging::copy_tree;
 use crate::disk;
@@ -12,10 +12,18 @@ use crate::error::{Doing, Result, StoreError};
 use crate::location::Location;
 use crate::place::{BLOBS, Medium, Place, confined};
 use crate::threads::map_parallel;
+use crate::writer::spool::unsent_blob;
 
 /// A blob that an experiment's driver stored, such as its table of Python objects.
 pub fn read_blob(experiment: &Location, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
-    read_file(&experiment.join(BLOBS).join(confined(name)?))
+    let (place, key) = (
+        Place::open(experiment)?,
+        format!("{BLOBS}/{}", confined(name)?),
+    );
+    match unsent_blob(&place, name)? {
+        None => Ok(place.read(&key)?.map(Vec::from)),
+        newer => Ok(newer),
+    }
 }
 
 fn directory_of(file: &Location) -> Result<Place> {
@@ -51,12 +59,29 @@ pub fn download(directory: &Location, to: &Path) -> Result<(), StoreError> {
     }
     remote::download(&bucket, &objects, to)
         .map(drop)
-        .map_err(|error| match error {
-            StoreError::DamagedCheckpoint(problem) => StoreError::DamagedCheckpoint(format!(
-                "the checkpoint {directory} is damaged: {problem}"
-            )),
-            other => other,
-        })
+        .map_err(|error| naming(directory, error))
+}
+
+/// Checks every byte of a checkpoint on a disk, if it has a manifest.
+pub fn verify_local(checkpoint: &Location) -> Result<(), StoreError> {
+    let Some(directory) = checkpoint
+        .as_local()
+        .filter(|it| it.join(MANIFEST).exists())
+    else {
+        return Ok(());
+    };
+    let verified = Manifest::read(directory).and_then(|it| it.verify(directory));
+    verified.map_err(|error| naming(checkpoint, error))
+}
+
+fn naming(checkpoint: &Location, error: StoreError) -> StoreError {
+    match error {
+        StoreError::DamagedCheckpoint(problem) => StoreError::DamagedCheckpoint(format!(
+            "the checkpoint {checkpoint} is damaged: {problem}. If it was changed on purpose, \
+             delete its {MANIFEST}"
+        )),
+        other => other,
+    }
 }
 
 fn download_objects(bucket: &Bucket, objects: &[Object], to: &Path) -> Result {

@@ -1,16 +1,20 @@
 //! The file that says who runs an experiment. It turns a second driver away politely; what keeps
 //! the journal whole is fencing. An unreadable lease counts as absent.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, StoreError};
 use crate::place::{LEASE, Place};
-use crate::threads::Background;
+use crate::threads::{Background, lock};
 
 const TERM_S: f64 = 30.0;
 const RENEWAL: Duration = Duration::from_secs(5);
+
+/// This process's writers that have ended but could not remove their leases.
+static ABANDONED: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Holder {
@@ -62,6 +66,9 @@ impl Holder {
     }
 
     fn is_known_dead(&self) -> bool {
+        if lock(&ABANDONED).contains(&self.writer) {
+            return true;
+        }
         let here = Self::this_process("");
         if here.host != self.host {
             return false;
@@ -161,10 +168,12 @@ impl Drop for Lease {
             bucket.connection.give_up_in(Duration::from_millis(1500));
         }
         self.renewal = None;
-        if let Ok(Some(holder)) = Holder::of(&self.place)
-            && holder.writer == self.writer
-        {
-            let _ = self.place.delete(LEASE);
+        let removed = Holder::of(&self.place).and_then(|holder| match holder {
+            Some(holder) if holder.writer == self.writer => self.place.delete(LEASE),
+            _ => Ok(()),
+        });
+        if removed.is_err() {
+            lock(&ABANDONED).push(self.writer.clone());
         }
     }
 }

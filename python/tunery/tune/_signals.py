@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+import sys
 import threading
 from types import FrameType
 from typing import Any
@@ -32,11 +33,13 @@ class Interruptions:
                     self._previous[number] = signal.signal(number, self._note)
         return self
 
-    def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
         self._put_back()
-        if self.received == signal.SIGTERM and error is None:
+        if self.received == signal.SIGTERM and isinstance(error, Exception | None):
             previous = self._previous[signal.SIGTERM]
             if not callable(previous):
+                if error is not None:
+                    print(f"{type(error).__name__}: {error}", file=sys.stderr)
                 raise SystemExit(128 + signal.SIGTERM)
             previous(signal.SIGTERM, None)
 

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use object_store::multipart::MultipartStore;
-use object_store::{Error, ObjectStore};
+use object_store::path::Path as Key;
+use object_store::{Error, ObjectStore, ObjectStoreExt};
 use tokio::runtime::{Builder, Runtime};
 
 use super::aws_profile::ProfileCredentials;
@@ -19,6 +20,11 @@ const OPENING_PATIENCE: Duration = Duration::from_secs(8);
 const LEAVING_PATIENCE: Duration = Duration::from_secs(3);
 /// It doubles with each time-out, so that a slow line still gets through.
 const FIRST_TIME_OUT: Duration = Duration::from_secs(30);
+/// A store that has answered nothing for this long is asked a trifle, which tells a slow transfer
+/// from a store that hangs.
+const PROBE_AFTER: Duration = Duration::from_secs(4);
+/// With no answer to that either, it has been failing all this time.
+const HANGS_AFTER: Duration = Duration::from_secs(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const OUTAGE_WORTH_A_WARNING: Duration = Duration::from_secs(10);
 const PARTS_IN_MEMORY: usize = 10;
@@ -49,6 +55,7 @@ pub(crate) struct Connection {
     /// Its own, so that hashing and encryption never delay the workers' sockets.
     runtime: Option<Runtime>,
     policy: Mutex<Policy>,
+    last_answer: Mutex<Instant>,
     parts: (Sender<()>, Receiver<()>),
 }
 
@@ -77,6 +84,7 @@ impl Connection {
                 warned: false,
                 deadline: None,
             }),
+            last_answer: Mutex::new(Instant::now()),
             parts: crossbeam_channel::bounded(PARTS_IN_MEMORY),
         })
     }
@@ -120,6 +128,7 @@ impl Connection {
     pub(super) fn call<T, F>(
         &self,
         describe: &dyn Fn() -> String,
+        key: &Key,
         stop: &Stop,
         request: impl Fn(Arc<dyn Client>) -> F,
     ) -> Result<T>
@@ -130,7 +139,9 @@ impl Connection {
         let (mut pause, mut time_out) = (Duration::from_millis(50), FIRST_TIME_OUT);
         let mut failing_since = None;
         while !stop.is_raised() {
-            let (problem, kind) = match self.try_once(request(self.client.clone()), time_out) {
+            let started = Instant::now();
+            let answer = self.try_once(request(self.client.clone()), key, time_out);
+            let (problem, kind) = match answer {
                 Some(Ok(answer)) => {
                     lock(&self.policy).warned &= failing_since.is_none();
                     return Ok(answer);
@@ -138,6 +149,9 @@ impl Connection {
                 Some(Err(error)) => (explain(&error), Trouble::of(&error)),
                 None => {
                     time_out *= 2;
+                    if self.silence_since(started) >= HANGS_AFTER {
+                        failing_since.get_or_insert(started);
+                    }
                     ("the store did not answer in time".into(), Trouble::Passing)
                 }
             };
@@ -178,20 +192,41 @@ impl Connection {
     fn try_once<T: Send + 'static>(
         &self,
         request: impl Future<Output = T> + Send + 'static,
+        key: &Key,
         time_out: Duration,
     ) -> Option<T> {
         let (sender, answer) = crossbeam_channel::bounded(1);
         let runtime = self.runtime.as_ref()?;
         let task = runtime.spawn(async move { drop(sender.send(request.await)) });
-        let started = Instant::now();
-        while started.elapsed() < time_out && !self.is_overdue() {
+        let (started, mut probe) = (Instant::now(), None);
+        let outcome = loop {
+            let silence = self.silence_since(started);
+            let is_hopeless = silence >= HANGS_AFTER && silence >= lock(&self.policy).patience;
+            if is_hopeless || started.elapsed() >= time_out || self.is_overdue() {
+                break None;
+            }
+            if silence >= PROBE_AFTER && probe.is_none() {
+                let (client, key) = (self.client.clone(), key.clone());
+                probe = Some(runtime.spawn(async move { drop(client.head(&key).await) }));
+            }
             match answer.recv_timeout(Duration::from_millis(100)) {
                 Err(RecvTimeoutError::Timeout) => {}
-                other => return other.ok(),
+                other => break other.ok().inspect(|_| self.note_answer()),
             }
-        }
-        task.abort();
-        None
+            if probe.take_if(|probe| probe.is_finished()).is_some() {
+                self.note_answer();
+            }
+        };
+        probe.iter().chain([&task]).for_each(|it| it.abort());
+        outcome
+    }
+
+    fn note_answer(&self) {
+        *lock(&self.last_answer) = Instant::now();
+    }
+
+    fn silence_since(&self, started: Instant) -> Duration {
+        started.max(*lock(&self.last_answer)).elapsed()
     }
 }
 

@@ -96,7 +96,7 @@ impl Bucket {
         let location = || Location(Address::Remote(self.remote.clone())).join(key);
         let describe = || format!("{action} {}", location());
         let request = |client| request(client, full.clone());
-        self.connection.call(&describe, &self.stop, request)
+        self.connection.call(&describe, &full, &self.stop, request)
     }
 
     pub fn read(&self, key: &str) -> Result<Option<Bytes>> {

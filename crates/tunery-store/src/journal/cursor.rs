@@ -35,6 +35,8 @@ pub(crate) struct Cursor {
     lines: u64,
     /// Who wrote that segment.
     pub writer: String,
+    /// How many bytes of transactions that writer has in the journal.
+    pub written: u64,
     /// The highest number of any segment, void ones included.
     pub last_number: u32,
     /// What lies past `end`, in words.
@@ -134,6 +136,9 @@ impl Cursor {
             });
         let length = link.sealed.unwrap_or(u64::MAX).min(segment.bytes);
         let mut unsound = false;
+        if link.header.writer != self.writer {
+            self.written = 0;
+        }
         scan(segment, end.bytes.min(length)..length, |line: &Line| {
             let damaged = |problem: String| segment.damaged(self.lines + 1, problem);
             match &line.content {
@@ -148,6 +153,7 @@ impl Cursor {
                         visit(state, *at, record);
                     }
                     end.bytes += line.bytes;
+                    self.written += line.bytes;
                     self.lines += 1;
                 }
             }

@@ -1,7 +1,7 @@
 //! Appends to the journal at once, and makes it durable in groups on a thread of its own.
 //!
 //! On a disk a line goes straight to the operating system, unless a blob is ahead of it. In a
-//! bucket, lines wait for the next batch.
+//! bucket, lines wait for the next batch, and meanwhile have a copy in the spool.
 
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
@@ -10,6 +10,7 @@ use tunery_core::controller::StoreEvent;
 use tunery_core::record::Transaction;
 
 use super::shared::Shared;
+use super::spool::Spool;
 use super::tail::Tail;
 use crate::error::{Result, StoreError};
 use crate::journal::encode;
@@ -32,6 +33,7 @@ struct Blob {
 struct Queue {
     held: Vec<u8>,
     blobs: Vec<Blob>,
+    spool: Option<Spool>,
     /// A blob is not durable yet, so lines are held.
     holding: bool,
     appended: u64,
@@ -60,10 +62,15 @@ pub(crate) struct Appender {
 
 impl Appender {
     pub fn start(shared: Arc<Shared>, tail: Tail) -> Result<Self> {
+        let spool = (!tail.is_file()).then(|| Spool::create(&shared.directory, &shared.writer));
+        let queue = Queue {
+            spool: spool.transpose()?,
+            ..Queue::default()
+        };
         let journal = Arc::new(Journal {
             shared,
             tail,
-            queue: Mutex::default(),
+            queue: Mutex::new(queue),
             wanted: Condvar::new(),
             flushed: Condvar::new(),
         });
@@ -84,6 +91,9 @@ impl Appender {
         self.line.clear();
         encode(transaction, &mut self.line);
         let mut queue = lock(&self.journal.queue);
+        if let Some(spool) = &mut queue.spool {
+            spool.append(&self.line);
+        }
         if queue.failed {
             return;
         }
@@ -96,10 +106,18 @@ impl Appender {
         }
         queue.appended += 1;
         queue.bytes_at_risk += self.line.len();
+        // The spool is of use only once the bucket knows of the run.
+        if queue.appended == 1 && queue.spool.is_some() {
+            drop(queue);
+            self.journal.flush();
+        }
     }
 
     pub fn put_blob(&mut self, name: &str, bytes: Vec<u8>) {
         let mut queue = lock(&self.journal.queue);
+        if let Some(spool) = &mut queue.spool {
+            spool.put_blob(name, &bytes);
+        }
         queue.blobs.retain(|waiting| waiting.name != name);
         let (after, name) = (queue.held.len(), name.into());
         queue.blobs.push(Blob { after, name, bytes });
@@ -196,6 +214,7 @@ impl Journal {
         let (transactions, bytes) = (queue.appended, queue.bytes_at_risk);
         let lines = std::mem::take(&mut queue.held);
         let blobs = std::mem::take(&mut queue.blobs);
+        let spooled = queue.spool.as_mut().map(Spool::take_batch);
         drop(queue);
 
         let mut written = 0;
@@ -212,6 +231,9 @@ impl Journal {
             self.release_held()?;
         }
         self.tail.sync()?;
+        if let Some(files) = spooled {
+            Spool::remove(&files);
+        }
 
         let mut queue = lock(&self.queue);
         queue.durable = transactions;

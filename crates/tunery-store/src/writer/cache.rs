@@ -19,9 +19,7 @@ pub(super) fn prepare(
     last_writer: Option<&str>,
     writer: &str,
 ) -> Result<PathBuf> {
-    let hash = crc32c::crc32c(location.to_string().as_bytes());
-    let name: String = location.name().chars().take(40).collect();
-    let directory = private_root()?.join(format!("{name}-{hash:08x}"));
+    let directory = directory(location)?;
     let owner = directory.join(OWNER);
     if last_writer.is_none() || fs::read_to_string(&owner).ok().as_deref() != last_writer {
         disk::remove(&directory)?;
@@ -29,6 +27,12 @@ pub(super) fn prepare(
     disk::ensure_directory(&directory)?;
     disk::replace(&owner, writer.as_bytes())?;
     Ok(directory)
+}
+
+pub(super) fn directory(location: &Location) -> Result<PathBuf> {
+    let hash = crc32c::crc32c(location.to_string().as_bytes());
+    let name: String = location.name().chars().take(40).collect();
+    Ok(private_root()?.join(format!("{name}-{hash:08x}")))
 }
 
 fn private_root() -> Result<PathBuf> {

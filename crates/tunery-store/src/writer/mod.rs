@@ -5,6 +5,7 @@ mod cache;
 mod checkpoints;
 mod naming;
 pub(crate) mod shared;
+pub(crate) mod spool;
 mod tail;
 
 use std::path::Path;
@@ -102,6 +103,12 @@ impl Store {
         let visit = &mut |state: &ExperimentState, _, record: &Record| replay(state, record);
         let segments = Segment::open_from(&place, 1)?;
         let (mut cursor, mut state) = self::replay(location, segments, None, visit)?;
+        if spool::send(&place, &cursor)? {
+            let segments = Segment::open_from(&place, cursor.first_needed())?;
+            if cursor.advance(segments, &mut state, visit)? == Advance::Diverged {
+                return Err(in_use(&place, None));
+            }
+        }
         make_directories(&place)?;
         let number = cursor.last_number + 1;
         let tail = Tail::claim(&place, &writer, number, || {

@@ -1,0 +1,285 @@
+//! A copy, in the cache, of what a bucket's journal has not been sent yet.
+//!
+//! A run that ends during an outage leaves it behind, and a resume on the same machine sends it
+//! before all else. Files are named by their place in all the lines that their writer appended.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use tunery_core::record::FORMAT_VERSION;
+
+use super::cache;
+use crate::disk;
+use crate::error::{Doing, Result};
+use crate::journal::cursor::{Cursor, read_header};
+use crate::journal::line::is_sound;
+use crate::journal::segment::{self, Segment};
+use crate::journal::{Header, Seal};
+use crate::lease::in_use;
+use crate::place::{BLOBS, Place, confined};
+
+const SPOOLS: &str = ".tunery-unsent";
+const LINES: &str = "lines";
+
+fn directory_of(cache: &Path, writer: &str) -> PathBuf {
+    let name = format!("{FORMAT_VERSION}-{writer}");
+    cache.join(SPOOLS).join(name.replace('/', "_"))
+}
+
+/// It is never synced: it is there to outlast its driver, not its machine.
+pub(super) struct Spool {
+    directory: PathBuf,
+    /// How many bytes of lines there have been.
+    length: u64,
+    blobs: u64,
+    open: Option<File>,
+    /// The files made since the last [`Self::take_batch`], each with its blob's name if it has one.
+    batch: Vec<(PathBuf, Option<String>)>,
+    /// Nothing may follow a gap. A full disk ends the run by other ways.
+    failed: bool,
+}
+
+impl Spool {
+    pub fn create(cache: &Path, writer: &str) -> Result<Self> {
+        disk::remove(&cache.join(SPOOLS))?;
+        let directory = directory_of(cache, writer);
+        fs::create_dir_all(&directory).doing("create", &directory)?;
+        Ok(Self {
+            directory,
+            length: 0,
+            blobs: 0,
+            open: None,
+            batch: Vec::new(),
+            failed: false,
+        })
+    }
+
+    pub fn append(&mut self, line: &[u8]) {
+        self.failed = self.failed || self.write(line).is_err();
+        self.length += line.len() as u64;
+    }
+
+    fn write(&mut self, line: &[u8]) -> std::io::Result<()> {
+        let file = match &mut self.open {
+            Some(file) => file,
+            None => {
+                let path = self.directory.join(format!("{}.{LINES}", self.length));
+                let file = File::create(&path)?;
+                self.batch.push((path, None));
+                self.open.insert(file)
+            }
+        };
+        file.write_all(line)
+    }
+
+    pub fn put_blob(&mut self, name: &str, bytes: &[u8]) {
+        let checksum = crc32c::crc32c(bytes);
+        // Numbered, since a blob may come again unchanged while its last file is being sent.
+        self.blobs += 1;
+        let name_here = format!("{}.{:012}.{checksum:08x}.{name}", self.length, self.blobs);
+        let path = self.directory.join(name_here);
+        self.failed = self.failed || disk::replace(&path, bytes).is_err();
+        if self.failed {
+            return;
+        }
+        let replaced = self
+            .batch
+            .extract_if(.., |(_, blob)| blob.as_deref() == Some(name));
+        for (old, _) in replaced {
+            let _ = fs::remove_file(old);
+        }
+        self.batch.push((path, Some(name.into())));
+    }
+
+    /// The files to remove once all that has been put here so far is in the bucket.
+    pub fn take_batch(&mut self) -> Vec<PathBuf> {
+        self.open = None;
+        self.batch.drain(..).map(|(path, _)| path).collect()
+    }
+
+    /// The lines go last, since a blob without them would look like the start of a gap.
+    pub fn remove(batch: &[PathBuf]) {
+        let mut files = Vec::from_iter(batch);
+        files.sort_by_key(|path| path.extension().is_some_and(|it| it == LINES));
+        files.iter().for_each(|path| drop(fs::remove_file(path)));
+    }
+}
+
+struct Blob {
+    /// How many bytes of its writer's lines come before it.
+    after: u64,
+    name: String,
+    bytes: Vec<u8>,
+}
+
+/// What a spool holds, up to its first flaw.
+#[derive(Default)]
+struct Unsent {
+    start: u64,
+    lines: Vec<u8>,
+    /// In order.
+    blobs: Vec<Blob>,
+}
+
+impl Unsent {
+    fn read(directory: &Path) -> Result<Self> {
+        let mut files = Vec::new();
+        for name in disk::names(directory)? {
+            let parts = name.to_str().and_then(|it| it.split_once('.'));
+            if let Some((Ok(place), rest)) = parts.map(|(it, rest)| (it.parse::<u64>(), rest)) {
+                files.push((place, rest.to_owned(), directory.join(&name)));
+            }
+        }
+        files.sort();
+        let start = files.first().map_or(0, |file| file.0);
+        let mut unsent = Self {
+            start,
+            ..Self::default()
+        };
+        let mut end = u64::MAX;
+        for (place, rest, path) in files {
+            // A live writer removes what it has sent.
+            let bytes = fs::read(&path)
+                .if_present("read", &path)?
+                .unwrap_or_default();
+            match rest.splitn(3, '.').collect::<Vec<_>>()[..] {
+                [LINES] if place == unsent.end() => {
+                    let lines = bytes.split_inclusive(|byte| *byte == b'\n');
+                    unsent
+                        .lines
+                        .extend(lines.take_while(|line| is_sound(line)).flatten());
+                }
+                [LINES] => {}
+                [_, checksum, name] if checksum == format!("{:08x}", crc32c::crc32c(&bytes)) => {
+                    unsent.blobs.push(Blob {
+                        after: place,
+                        name: name.into(),
+                        bytes,
+                    });
+                }
+                _ => end = end.min(place),
+            }
+        }
+        end = end.min(unsent.end());
+        unsent.lines.truncate((end - start) as usize);
+        unsent.blobs.retain(|blob| blob.after <= end);
+        Ok(unsent)
+    }
+
+    fn end(&self) -> u64 {
+        self.start + self.lines.len() as u64
+    }
+
+    fn between(&self, from: u64, to: u64) -> &[u8] {
+        &self.lines[(from - self.start) as usize..(to - self.start) as usize]
+    }
+}
+
+/// Sends what the journal's last writer left on this machine, as that writer would have. Says
+/// whether the journal has grown.
+///
+/// A run that the bucket has no record of is left out, since callers have counted the runs before.
+pub(super) fn send(place: &Place, cursor: &Cursor) -> Result<bool> {
+    let (Some(mut last), Some(_)) = (cursor.end, place.bucket()) else {
+        return Ok(false);
+    };
+    let cache = cache::directory(&place.location)?;
+    let unsent = Unsent::read(&directory_of(&cache, &cursor.writer))?;
+    let mut sent = cursor.written;
+    if sent == 0 || !(unsent.start..=unsent.end()).contains(&sent) {
+        return Ok(false);
+    }
+    let mut number = cursor.last_number;
+    let blobs = unsent
+        .blobs
+        .iter()
+        .filter(|blob| blob.after >= cursor.written);
+    for blob in blobs.map(Some).chain([None]) {
+        let until = blob.map_or(unsent.end(), |blob| blob.after);
+        if until > sent {
+            let mut content = Vec::new();
+            Header::new(&cursor.writer, Some(last)).encode(&mut content);
+            content.extend_from_slice(unsent.between(sent, until));
+            (number, sent) = (number + 1, until);
+            last = Seal {
+                segment: number,
+                bytes: content.len() as u64,
+            };
+            if !place.create(&segment::key(number), content)? {
+                return Err(in_use(place, None));
+            }
+        }
+        if let Some(Blob { name, bytes, .. }) = blob {
+            place.write_durably(&format!("{BLOBS}/{}", confined(name)?), bytes.clone())?;
+        }
+    }
+    Ok(sent > cursor.written)
+}
+
+/// The version of a blob that a resume on this machine would send, if there is one.
+pub(crate) fn unsent_blob(place: &Place, name: &str) -> Result<Option<Vec<u8>>> {
+    // A reader needs no cache.
+    let cache = place
+        .bucket()
+        .and_then(|_| cache::directory(&place.location).ok());
+    let Some(cache) = cache.filter(|it| it.join(SPOOLS).exists()) else {
+        return Ok(None);
+    };
+    let last = segment::numbers(place, 1)?.pop();
+    let last = last
+        .map(|number| Segment::open(place, number))
+        .transpose()?
+        .flatten();
+    let header = last.as_ref().map(read_header).transpose()?.flatten();
+    let has_records = |(_, length): &(_, u64)| last.as_ref().is_some_and(|it| it.bytes > *length);
+    let Some((header, _)) = header.filter(has_records) else {
+        return Ok(None);
+    };
+    let blobs = Unsent::read(&directory_of(&cache, &header.writer))?.blobs;
+    let newest = blobs.into_iter().rfind(|blob| blob.name == name);
+    Ok(newest.map(|blob| blob.bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use tunery_core::record::Transaction;
+
+    use super::*;
+
+    #[test]
+    fn a_spool_holds_what_follows_its_last_batch_up_to_any_flaw() {
+        let mut line = Vec::new();
+        crate::journal::encode(
+            &Transaction {
+                at: 0.0,
+                records: Vec::new(),
+            },
+            &mut line,
+        );
+        let cache = tempfile::tempdir().unwrap();
+        let mut spool = Spool::create(cache.path(), "writer").unwrap();
+        let directory = spool.directory.clone();
+        let held = || {
+            let unsent = Unsent::read(&directory).unwrap();
+            let lines = [unsent.start, unsent.end()].map(|it| it as usize / line.len());
+            (
+                lines,
+                Vec::from_iter(unsent.blobs.into_iter().map(|it| it.bytes[0])),
+            )
+        };
+        spool.append(&line);
+        let sent = spool.take_batch();
+        for version in [1, 2] {
+            spool.append(&line);
+            spool.put_blob("state.pkl", &[version]);
+        }
+        assert_eq!(held(), ([0, 3], vec![2]));
+        Spool::remove(&sent);
+        spool.append(&line);
+        spool.append(&line[..9]);
+        assert_eq!(held(), ([1, 4], vec![2]));
+        fs::write(spool.take_batch().last().unwrap(), []).unwrap();
+        assert_eq!(held(), ([1, 3], vec![]));
+    }
+}
