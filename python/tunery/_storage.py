@@ -35,6 +35,25 @@ def display(location: str) -> str:
     return _native.location_display(location)
 
 
+def with_keys_of(location: str, other: str) -> str:
+    """`location`, with the keys of `other` if both are reached in the same way."""
+
+    def access(uri: str) -> tuple[list[str], str]:
+        address, _, options = uri.partition("?")
+        return address.split("/")[:3], options
+
+    if is_remote(location) and access(location) == access(display(other)):
+        return join(f"{location.partition('?')[0]}?{access(other)[1]}")
+    return location
+
+
+def is_inside(location: str, directory: str) -> bool:
+    def whole(path: str) -> str:
+        return path.partition("?")[0] if is_remote(path) else os.path.realpath(path)
+
+    return f"{whole(location)}/".startswith(f"{whole(directory)}/")
+
+
 def is_remote(location: str) -> bool:
     return not location.startswith("/") and "://" in location
 
@@ -63,6 +82,11 @@ def filesystem_of(location: str, given: Any = None) -> Any:
 def download(location: str, to: str | os.PathLike[str]) -> None:
     """Copy a directory's files into `to`. A checkpoint from a bucket is verified."""
     _native.location_download(location, os.fspath(to))
+
+
+def verify_local(checkpoint: str) -> None:
+    """Raise if a checkpoint on a disk differs from its manifest."""
+    _native.location_verify(checkpoint)
 
 
 def read_file(location: str) -> bytes | None:

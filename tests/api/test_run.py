@@ -1,5 +1,7 @@
 """What `tune.run` and its kin do beyond the conformance suite."""
 
+from pathlib import Path
+
 import pytest
 from api_support import Counter, score
 
@@ -47,6 +49,17 @@ def test_resume_takes_up_what_its_suffix_says(storage, tmp_path):
 def test_a_bad_argument_is_refused_by_name(storage, options, words):
     with pytest.raises((ValueError, TypeError), match=words):
         tune.run(score, **options, **storage)
+
+
+def test_a_checkpoint_to_restore_must_be_sound_and_stay_in_place(tmp_path):
+    options = {"storage_path": tmp_path, "stop": {"training_iteration": 1}}
+    [trial] = tune.run(Counter, name="a", checkpoint_at_end=True, **options).trials
+    with pytest.raises(ValueError, match="another name"):
+        tune.run(Counter, name="a", restore=trial.checkpoint, **options)
+    next(Path(trial.checkpoint.path).glob("[!.]*")).write_bytes(b"")
+    with pytest.raises(Exception, match=r"is damaged.*on purpose"):
+        tune.run(Counter, name="b", restore=trial.checkpoint, **options)
+    assert [path.name for path in tmp_path.iterdir()] == ["a"]
 
 
 def test_an_experiments_options_are_not_silently_overruled(tmp_path):

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -125,6 +126,38 @@ def test_a_new_run_under_an_old_name_sets_the_old_one_aside_whole(store):
         [result] = tune.ResultGrid(tune.ExperimentAnalysis(store.uri(name)))
         assert result.config["x"] == x
     assert len(store.checkpoints()) == 1
+
+
+def test_a_new_run_does_not_set_a_live_experiment_inside_it_aside(store, driver, gates):
+    (gates / "hold-1-2").touch()
+    with driver(replace(store, root=f"{store.root}/study/team")):
+        wait_until((gates / "at-1-2").exists)
+        with pytest.raises(Exception, match=r"study/team/study\b.*already in use"):
+            tuner(store.uri()).fit()
+    assert {name.partition("/")[0] for name in store.files("")} == {"study"}
+
+
+def test_a_checkpoint_that_is_copied_out_of_a_bucket_keeps_its_shape(
+    make_store, tmp_path
+):
+    def train(config):
+        if checkpoint := tune.get_checkpoint():
+            directory = Path(checkpoint.path)
+            is_whole = (directory / "empty").is_dir() and os.access(
+                directory / "run", os.X_OK
+            )
+            tune.report({"score": 2, "is_whole": is_whole})
+        Path("saved/empty").mkdir(parents=True)
+        Path("saved/run").touch(0o755)
+        tune.report({"score": 1}, checkpoint=tune.Checkpoint.from_directory("saved"))
+
+    bucket = make_store("moto")
+    tuner(bucket.uri(), trainable=train, stop={"score": 1}).fit()
+    for name in bucket.files():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(bucket.read(f"study/{name}"))
+    [result] = tune.Tuner.restore(str(tmp_path), train, stop={"score": 2}).fit()
+    assert result.metrics["is_whole"]
 
 
 def test_a_request_left_in_the_store_steers_the_live_run(store, driver, gates):

@@ -51,6 +51,13 @@ fn location_download(py: Python<'_>, text: &str, to: PathBuf) -> PyResult<()> {
 }
 
 #[pyfunction]
+fn location_verify(py: Python<'_>, text: &str) -> PyResult<()> {
+    let location = location(text)?;
+    let verified = py.detach(|| tunery_store::verify_local(&location));
+    verified.map_err(store_error)
+}
+
+#[pyfunction]
 fn location_read(py: Python<'_>, text: &str) -> PyResult<Option<Vec<u8>>> {
     let location = location(text)?;
     let read = py.detach(|| tunery_store::read_file(&location));
@@ -73,6 +80,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(location_parent, module)?)?;
     module.add_function(wrap_pyfunction!(location_display, module)?)?;
     module.add_function(wrap_pyfunction!(location_download, module)?)?;
+    module.add_function(wrap_pyfunction!(location_verify, module)?)?;
     module.add_function(wrap_pyfunction!(location_read, module)?)?;
     module.add_function(wrap_pyfunction!(location_write, module)?)
 }

@@ -52,7 +52,9 @@ class Definition:
 
         Options are pickled one by one, so that one bad one can be named and replaced.
         """
-        options = {"param_space": self.param_space, "extras": vars(self.extras)}
+        restore = self.extras.restore and _storage.display(self.extras.restore)
+        extras = vars(self.extras) | {"restore": restore}
+        options = {"param_space": self.param_space, "extras": extras}
         for config in (self.tune_config, self.run_config):
             options |= {it.name: getattr(config, it.name) for it in fields(config)}
         stored, problems = {}, {}
@@ -105,6 +107,8 @@ class Definition:
             )
 
         extras = Extras(**options.get("extras", {}))
+        if extras.restore:
+            extras.restore = _storage.with_keys_of(extras.restore, location)
         return cls(
             trainable, options.get("param_space"), of(TuneConfig), of(RunConfig), extras
         )

@@ -1,13 +1,15 @@
 //! The dot-file that lists a checkpoint's files with their sizes and checksums.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path};
 
 use serde::{Deserialize, Serialize};
 
+use crate::disk;
 use crate::error::{Doing, Result, StoreError};
 use crate::journal::line;
 
@@ -130,6 +132,38 @@ impl Manifest {
             let mut source = File::open(&path).doing("read", &path)?;
             file.check(read_through(&mut source, &path, file.bytes, |_| Ok(()))?)
         })
+    }
+
+    /// Puts back what a bucket has no place for: empty directories, executable bits and links.
+    pub fn restore_shape(&self, directory: &Path) -> Result {
+        for name in &self.directories {
+            disk::ensure_directory(&directory.join(name.as_path()))?;
+        }
+        for file in self.fixed_files().filter(|file| file.executable) {
+            let path = directory.join(file.path.as_path());
+            if fs::metadata(&path)
+                .doing("read", &path)?
+                .permissions()
+                .mode()
+                & 0o111
+                == 0
+            {
+                // Some file systems have no such bit.
+                let _ = fs::set_permissions(&path, Permissions::from_mode(0o755));
+            }
+        }
+        // Last, and never through one another, so that nothing is written to where a link leads.
+        for (name, target) in &self.links {
+            let path = directory.join(name.as_path());
+            let mut parents = name.as_path().ancestors().skip(1);
+            if parents.any(|it| !it.as_os_str().is_empty() && directory.join(it).is_symlink()) {
+                return Err(damage("its manifest has a link inside a link"));
+            }
+            if path.symlink_metadata().is_err() {
+                symlink(target.as_path(), &path).doing("create", &path)?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -2,14 +2,12 @@
 //! manifest is whole.
 
 use std::collections::HashMap;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use super::manifest::{MANIFEST, METADATA, Manifest, damage};
 use crate::bucket::{Bucket, Object};
 use crate::disk;
-use crate::error::{Doing, Result};
+use crate::error::Result;
 use crate::threads::map_parallel;
 
 pub(crate) const FILES_AT_ONCE: usize = 8;
@@ -47,27 +45,13 @@ pub(crate) fn download(from: &Bucket, objects: &[Object], directory: &Path) -> R
         }
         let (key, path) = (file.path.key(), directory.join(file.path.as_path()));
         file.check_size(sizes.get(&*key).copied())?;
-        from.download(&key, file.bytes, &path)?;
-        if file.executable {
-            fs::set_permissions(&path, Permissions::from_mode(0o755)).doing("write", &path)?;
-        }
-        Ok(())
+        from.download(&key, file.bytes, &path)
     })?;
     if let Some(bytes) = sizes.get(METADATA) {
         from.download(METADATA, *bytes, &directory.join(METADATA))?;
     }
     manifest.verify(directory)?;
-    // Last, and never through one another, so that nothing is written to where a link leads.
-    for (name, target) in &manifest.links {
-        let path = directory.join(name.as_path());
-        let mut parents = name.as_path().ancestors().skip(1);
-        if parents.any(|it| !it.as_os_str().is_empty() && directory.join(it).is_symlink()) {
-            return Err(damage("its manifest has a link inside a link"));
-        }
-        if !path.is_symlink() {
-            symlink(target.as_path(), &path).doing("create", &path)?;
-        }
-    }
+    manifest.restore_shape(directory)?;
     Ok(manifest)
 }
 

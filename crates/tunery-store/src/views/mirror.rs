@@ -36,6 +36,8 @@ struct Mirrored {
     recorded: Vec<u32>,
     /// The bucket has output of earlier runs that the cache lacks.
     logs_are_remote: bool,
+    /// The same may hold for any artifact that this run has not uploaded yet.
+    artifacts_are_remote: bool,
     uploaded: Mutex<Uploaded>,
     /// When it was last uploaded; `None` if it is due now.
     since: Option<Instant>,
@@ -94,6 +96,7 @@ impl<'a> Mirror<'a> {
                     logs,
                     recorded: Vec::new(),
                     logs_are_remote,
+                    artifacts_are_remote: logs_are_remote,
                     uploaded: Mutex::default(),
                     since: Some(Instant::now()),
                     ended: None,
@@ -176,6 +179,9 @@ impl<'a> Mirror<'a> {
                     collect(&directory, name.into(), &mut files)?;
                 }
             }
+            if trial.artifacts_are_remote {
+                keep_earlier_artifacts(&bucket, &files, &trial.uploaded)?;
+            }
         } else {
             files.extend(VIEWS.iter().chain(&WRITTEN_BY_WORKERS).map(PathBuf::from));
             files.extend(trial.logs.iter().map(PathBuf::from));
@@ -239,7 +245,24 @@ fn upload_changed(root: &Path, files: &[PathBuf], to: &Bucket, known: &Mutex<Upl
     .map(drop)
 }
 
-/// Copies a log that is about to be replaced to the first free `NAME.1`, `NAME.2` and so on.
+/// A trial that appends to a file of its own starts it afresh without its earlier cache.
+fn keep_earlier_artifacts(
+    bucket: &Bucket,
+    files: &[PathBuf],
+    uploaded: &Mutex<Uploaded>,
+) -> Result {
+    let is_view = |file: &Path| {
+        VIEWS
+            .iter()
+            .chain(&WRITTEN_BY_WORKERS)
+            .any(|it| file == Path::new(it))
+    };
+    let mut new = Vec::from_iter(files);
+    new.retain(|file| !is_view(file) && !lock(uploaded).contains_key(*file));
+    map_parallel(&new, 4, |file| keep_earlier(bucket, &Name::new(file).key())).map(drop)
+}
+
+/// Copies a file that is about to be replaced to the first free `NAME.1`, `NAME.2` and so on.
 fn keep_earlier(bucket: &Bucket, log: &str) -> Result {
     let Some(bytes) = bucket.size(log)?.filter(|bytes| *bytes > 0) else {
         return Ok(());

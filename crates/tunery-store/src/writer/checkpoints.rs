@@ -234,7 +234,11 @@ impl Desk {
     fn fetch(&self, order: &Order) -> Result {
         let directory = self.shared.directory.join(&order.path);
         let local = match directory.exists() {
-            true => Manifest::read(&directory).and_then(|it| it.verify(&directory)),
+            true => Manifest::read(&directory).and_then(|manifest| {
+                manifest.verify(&directory)?;
+                // It may have been copied here from a bucket.
+                manifest.restore_shape(&directory)
+            }),
             false => Err(damage("its directory is missing")),
         };
         let (Err(problem), Some(bucket)) = (&local, self.shared.place.bucket()) else {

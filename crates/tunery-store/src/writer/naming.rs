@@ -7,10 +7,13 @@ use std::path::Path;
 use crate::bucket::{Bucket, REQUESTS_AT_ONCE};
 use crate::disk::{self, TEMPORARY};
 use crate::error::{Doing, Result, StoreError};
-use crate::lease::{Lease, in_use};
+use crate::lease::{Holder, Lease, in_use};
 use crate::location::Location;
 use crate::place::{JOURNAL, LEASE, METADATA_DIRECTORY, Medium, Place};
 use crate::threads::map_parallel;
+
+/// How many levels down a disk is searched for live experiments.
+const DEEPEST_EXPERIMENT: usize = 4;
 
 /// Gives the lease on an empty place, and where what was there has gone.
 pub(super) fn take(place: &Place, writer: &str) -> Result<(Lease, Option<Location>)> {
@@ -18,7 +21,7 @@ pub(super) fn take(place: &Place, writer: &str) -> Result<(Lease, Option<Locatio
     if is_empty(place)? {
         return Ok((lease, None));
     }
-    let aside = free_name(place);
+    let aside = refuse_live_inside(place).and_then(|()| free_name(place));
     match &place.medium {
         Medium::Bucket(bucket) => {
             let aside = aside?;
@@ -70,6 +73,41 @@ fn is_empty(place: &Place) -> Result<bool> {
     let is_lease = |name: &String| is_lease(&format!("{METADATA_DIRECTORY}/{name}"));
     Ok(place.names("")?.iter().all(|it| it == METADATA_DIRECTORY)
         && place.names(METADATA_DIRECTORY)?.iter().all(is_lease))
+}
+
+/// One run's name may be another's storage path.
+fn refuse_live_inside(place: &Place) -> Result {
+    let mut inner = Vec::new();
+    match &place.medium {
+        Medium::Disk(root) => find_leases(root, "", DEEPEST_EXPERIMENT, &mut inner),
+        Medium::Bucket(bucket) => {
+            let (objects, lease) = (bucket.list("")?, format!("/{LEASE}"));
+            let directories = objects.iter().filter_map(|it| it.key.strip_suffix(&lease));
+            inner.extend(directories.map(str::to_owned));
+        }
+    }
+    for relative in inner {
+        let inner = place.at(place.location.join(&relative))?;
+        if let Some(holder) = Holder::of(&inner)? {
+            return Err(in_use(&inner, Some(holder)));
+        }
+    }
+    Ok(())
+}
+
+/// Adds the directories under `root` that hold a lease. Trials' directories are not entered.
+fn find_leases(root: &Path, prefix: &str, levels: usize, found: &mut Vec<String>) {
+    let directory = root.join(prefix);
+    let goes_on = levels > 1 && !directory.join(JOURNAL).exists();
+    for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            let relative = format!("{prefix}{}/", entry.file_name().to_string_lossy());
+            if goes_on {
+                find_leases(root, &relative, levels - 1, found);
+            }
+            found.extend(entry.path().join(LEASE).exists().then_some(relative));
+        }
+    }
 }
 
 fn free_name(place: &Place) -> Result<Place> {

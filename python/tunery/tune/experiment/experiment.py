@@ -134,4 +134,5 @@ def _checkpoint_location(restore: Any) -> str | None:
     )
     if not _storage.is_remote(location) and not os.path.isdir(location):
         raise ValueError(f"restore={restore!r} is not a checkpoint's directory")
+    _storage.verify_local(location)
     return location
