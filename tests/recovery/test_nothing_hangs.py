@@ -113,3 +113,4 @@ def test_a_slow_save_is_named_while_it_lasts(tmp_path, capfd):
             runner.step()
             output += "".join(capfd.readouterr())
         assert runner.get_trials()[0].status == "RUNNING"
+    assert "raise grace_s" in "".join(capfd.readouterr())

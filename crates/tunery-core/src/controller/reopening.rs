@@ -91,7 +91,10 @@ impl Controller {
         if trial.position > 0 && trial.restore_point().0.is_none() {
             self.warn_once("no checkpoint", |this| {
                 let trial = this.state.label(id);
-                format!("trials without a checkpoint, such as {trial}, train again from the start")
+                format!(
+                    "trials without a checkpoint, such as {trial}, train again from the start, \
+                     and their new results replace the old"
+                )
             });
         }
         self.record(Record::TrialQueued {

@@ -15,6 +15,8 @@ const POLL_S: f64 = 0.1;
 const SIGNAL_SPREAD_S: f64 = 2.0;
 /// A trainable that cannot be told to save has little to gain from a longer wait at a run's end.
 const SHORT_GRACE_S: f64 = 1.0;
+/// A save that is under way when the grace time ends gets so many more of them.
+const GRACES_FOR_A_SAVE: f64 = 5.0;
 /// A save or restore that takes longer is worth a warning.
 const SLOW_S: f64 = 5.0;
 
@@ -115,9 +117,13 @@ impl Controller {
             Phase::Busy(job) if job.fate.is_some() => [None; 3],
             Phase::Busy(job) => {
                 let limit = self.state.spec.timeouts.trial_s.filter(|_| !job.dismissed);
+                let extension = match worker.wait {
+                    Some((Wait::Save, _)) => GRACES_FOR_A_SAVE * self.grace(),
+                    _ => 0.0,
+                };
                 [
                     wait,
-                    job.grace_until,
+                    job.grace_until.map(|deadline| deadline + extension),
                     limit.map(|limit| job.started + limit),
                 ]
             }
@@ -144,6 +150,7 @@ impl Controller {
             match (due, worker.wait.clone()) {
                 ([true, ..], Some((wait, _))) => self.on_overdue(id, wait),
                 ([_, true, _], _) => {
+                    self.warn_of_unsaved_steps(id);
                     let closing = self.closing.as_ref().filter(|it| it.is_interruption());
                     self.kill_job(
                         id,
@@ -205,6 +212,23 @@ impl Controller {
     fn time_out(&mut self, worker: WorkerId, what: &str, limit: f64, option: &str) {
         let summary = format!("{what} timed out after {limit} s; raise {option} to allow it more");
         self.kill_job(worker, self.failed_end(Failure::new(summary)));
+    }
+
+    fn warn_of_unsaved_steps(&mut self, worker: WorkerId) {
+        let is_interrupted = self.closing.as_ref().is_some_and(|it| it.is_interruption());
+        let Some(id) = self.workers.job(worker).map(|job| job.attempt.trial) else {
+            return;
+        };
+        let trial = self.state.trial(id);
+        if is_interrupted && self.trains_a_class() && trial.position > trial.restore_point().1 {
+            self.warn_once("unsaved", |this| {
+                format!(
+                    "trial {} did not finish its step and save in time, so a resume repeats its \
+                     steps since its last checkpoint; raise grace_s to allow it more",
+                    this.state.label(id)
+                )
+            });
+        }
     }
 
     fn warn_of_slow(&mut self, worker: WorkerId, wait: &Wait) {
