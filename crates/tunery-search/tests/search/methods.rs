@@ -271,3 +271,35 @@ fn no_model_runs_off_into_a_normals_tails() {
         }
     }
 }
+
+#[test]
+fn bohb_stays_with_the_optimum_when_only_good_trials_get_far() {
+    for seed in 0..5 {
+        let setup = Setup {
+            prunes: true,
+            seed,
+            ..Setup::new("bohb", cube(&["x"]))
+        };
+        let (mut driver, mut tried) = (setup.start(), Vec::new());
+        for _ in 0..80 {
+            let (trial, config) = driver.ask().unwrap();
+            let x = number(&config, "x");
+            let passes = 3 * tried.iter().filter(|it| **it < x).count() <= tried.len();
+            driver.report(trial, 1.0, &[x + 1.0]);
+            if passes {
+                driver.report(trial, 3.0, &[x]);
+            }
+            driver.end(
+                trial,
+                if passes {
+                    Outcome::Completed
+                } else {
+                    Outcome::Pruned
+                },
+            );
+            tried.push(x);
+        }
+        let near = tried[40..].iter().filter(|x| **x < 0.25).count();
+        assert!(near >= 20, "seed {seed}: {near} of 40");
+    }
+}

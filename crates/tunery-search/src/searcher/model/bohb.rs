@@ -56,6 +56,9 @@ impl Bohb {
     }
 
     /// The losses at the highest level with enough results for both densities.
+    ///
+    /// Unlike in the paper, trials that did not get so far count as bad, as pending ones do. Else
+    /// both densities lie on the optimum once only good trials pass, and their ratio leads away.
     fn at_highest_level(&self, history: &History) -> Option<Scores> {
         let wanted = self.min_points.saturating_mul(2);
         let all = Scores::new(history);
@@ -73,12 +76,11 @@ impl Bohb {
                     trial.loss_at(*level, objective)
                 }
             };
-            let trials: Vec<usize> = all
+            let (trials, mut others): (Vec<usize>, Vec<usize>) = all
                 .trials
                 .iter()
-                .copied()
-                .filter(|index| loss(*index, 0).is_some())
-                .collect();
+                .partition(|index| loss(**index, 0).is_some());
+            others.extend(&all.pending);
             let column = |objective| {
                 trials
                     .iter()
@@ -89,7 +91,7 @@ impl Bohb {
             let scores = Scores {
                 trials,
                 columns,
-                pending: all.pending.clone(),
+                pending: others,
                 are_places: false,
             };
             (scores.best(wanted).len() == wanted).then_some(scores)
