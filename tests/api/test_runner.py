@@ -216,3 +216,43 @@ def test_paths_into_one_choice_are_taken_together(tuner):
         for name in ("sgd", "adam"):
             trial = runner.add_trial({"opt/decay": 0.5, "opt/name": name})
             assert trial.config == {"opt": {"name": name, "decay": 0.5}}
+
+
+def test_an_experiment_that_a_hook_keeps_adding_to_ends_once(tuner):
+    ends = []
+
+    class Chain(tune.Callback):
+        def on_trial_complete(self, iteration, trials, trial, **info):
+            if len(trials) < 4:
+                runner.add_trial({"x": len(trials)})
+
+        def on_experiment_end(self, trials, **info):
+            ends.append(len(trials))
+
+    with tuner(score, {"x": 0}, callbacks=[Chain()]).start() as runner:
+        step_until(runner, runner.is_finished)
+    assert ends == [4]
+
+
+def test_a_request_that_makes_no_sense_is_refused_by_name(tuner):
+    with tuner(score, {"x": 0}).start() as runner:
+        with pytest.raises(ValueError, match="not distributions"):
+            runner.add_trial({"x": tune.uniform(5, 6)})
+        with pytest.raises(TypeError, match="a trial or its id"):
+            runner.stop_trial(0)
+
+
+def test_a_scheduler_that_pauses_a_trial_at_the_same_step_for_ever_is_named(
+    tuner, capfd
+):
+    class Pauses(FIFOScheduler):
+        def on_trial_result(self, tune_controller, trial, result):
+            return self.PAUSE
+
+    def train(config):
+        tune.report({"score": 1})
+        tune.report({"score": 2})
+
+    with tuner(train, scheduler=Pauses()).start() as runner:
+        step_until(runner, lambda: "no further" in "".join(capfd.readouterr()))
+        assert not runner.is_finished()

@@ -56,6 +56,17 @@ def test_a_bad_option_is_refused_at_once(make, options, problem):
         make(**options)
 
 
+def test_an_array_is_a_list_of_mutations():
+    import numpy
+
+    given = PBT(hyperparam_mutations={"lr": numpy.array([1, 2])})
+    assert given._spec() == PBT(**VARIED)._spec()
+
+
+def test_the_median_rule_goes_by_its_name_in_sweep_files():
+    assert isinstance(tune.create_scheduler("median"), schedulers.MedianStoppingRule)
+
+
 def test_a_scheduler_without_an_objective_is_refused(fit):
     with pytest.raises(ValueError, match="needs a metric and a mode"):
         fit(Level, scheduler=ASHAScheduler(), metric=None, mode=None)

@@ -296,3 +296,96 @@ def test_slips_name_their_remedies():
     searcher.suggest("0")
     with pytest.raises(TypeError, match="such as {'score': 0.3}, not 0"):
         searcher.on_trial_complete("0", 0)
+
+
+@pytest.mark.parametrize("wrap", [lambda it: it, lambda it: search.Repeater(it, 2)])
+@pytest.mark.parametrize("own", [{"mode": "min"}, {"metric": "other"}])
+def test_a_searcher_made_for_another_objective_is_refused(fit, wrap, own):
+    with pytest.raises(ValueError, match=f"TPESearch was made for {next(iter(own))}"):
+        fit(wrap(search.TPESearch(**own)), 2)
+
+
+@pytest.mark.full
+def test_a_librarys_searcher_made_for_the_other_mode_is_refused(fit):
+    from tunery.tune.search.optuna import OptunaSearch
+
+    with pytest.raises(ValueError, match="OptunaSearch was made for mode"):
+        fit(OptunaSearch(mode="min"), 2)
+
+
+def test_a_searcher_and_a_scheduler_with_opposite_modes_are_refused(fit):
+    scheduler = tune.schedulers.ASHAScheduler(metric="score", mode="min")
+    with pytest.raises(ValueError, match="opposite modes"):
+        fit(
+            search.TPESearch(mode="max"), 2, metric=None, mode=None, scheduler=scheduler
+        )
+
+
+def test_a_searcher_takes_each_experiments_own_mode(fit):
+    used = search.TPESearch(seed=1)
+    fit(used, 1, mode="min")
+    assert configs_of(fit(used, 12)) == configs_of(fit(search.TPESearch(seed=1), 12))
+
+
+def test_a_repeaters_open_group_stays_with_its_experiment(fit):
+    repeater = search.Repeater(search.TPESearch(), 2)
+    fit(repeater, 1, lambda config: {"score": 1})
+    wider = {"x": tune.uniform(-5, -4), "y": tune.uniform(0, 1)}
+    assert fit(repeater, 1, space=wider)[0].config["x"] < 0
+
+
+def test_a_searcher_that_would_learn_too_late_gets_a_warning(fit, capfd):
+    for searcher, is_late in [
+        (search.Repeater(search.TPESearch(), 2), True),
+        (search.ConcurrencyLimiter(search.TPESearch(), 2, batch=True), False),
+    ]:
+        fit(searcher, 2, scheduler=tune.schedulers.ASHAScheduler(promote=True))
+        assert ("too late to learn" in "".join(capfd.readouterr())) == is_late
+
+
+def test_a_state_is_not_changed_by_what_happens_after_it_was_taken():
+    def consume(config):
+        return distance(config.pop("inner")["more"].pop())
+
+    searcher = alone(search.TPESearch, {"inner": {"more": [SQUARE]}})
+    drive(searcher, range(8), consume)
+    state, losses = searcher.get_state(), []
+    for _ in range(3):
+        config = searcher.suggest("next")
+        losses.append(consume(config))
+        searcher.on_trial_complete("next", {"score": 0})
+        searcher.set_state(state)
+    fresh = alone(search.TPESearch, {"inner": {"more": [SQUARE]}})
+    drive(fresh, range(8), consume)
+    assert losses == [consume(fresh.suggest("next"))] * 3
+
+
+def test_a_result_that_a_lone_searcher_cannot_use_is_not_dropped_in_silence():
+    searcher = alone(search.TPESearch)
+    searcher.suggest(0)
+    with pytest.warns(UserWarning, match="no unfinished trial '0'"):
+        searcher.on_trial_complete("0", {"score": 1})
+    with pytest.raises(TypeError, match="single number"):
+        searcher.on_trial_complete(0, {"score": "1"})
+
+
+def test_earlier_trials_that_ended_by_themselves_compare_whatever_their_lengths(fit):
+    def train(config):
+        for _ in range(config["epochs"]):
+            tune.report({"score": config["x"] - abs(config["epochs"] - 2)})
+
+    space = {"x": tune.uniform(0, 1), "epochs": tune.randint(1, 6)}
+    results = fit(search.SobolSearch(seed=0), 10, train, space)
+    from_trials, from_points = (alone(search.TPESearch, space) for _ in range(2))
+    search.Repeater(from_trials).add_evaluated_trials(results)
+    for result in results:
+        from_points.add_evaluated_point(result.config, result.metrics["score"])
+    assert from_trials.suggest("0") == from_points.suggest("0")
+
+
+@pytest.mark.full
+def test_another_librarys_distribution_is_refused(fit):
+    from optuna.distributions import FloatDistribution
+
+    with pytest.raises(TypeError, match="Optuna's distributions"):
+        fit(search.TPESearch({"x": FloatDistribution(0, 1)}), 2, space={})

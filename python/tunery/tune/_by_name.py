@@ -12,6 +12,7 @@ _SCHEDULERS = {
     "asha": "schedulers:AsyncHyperBandScheduler",
     "async_hyperband": "schedulers:AsyncHyperBandScheduler",
     "asynchyperband": "schedulers:AsyncHyperBandScheduler",
+    "median": "schedulers:MedianStoppingRule",
     "median_stopping_rule": "schedulers:MedianStoppingRule",
     "medianstopping": "schedulers:MedianStoppingRule",
     "pasha": "schedulers:PASHAScheduler",

@@ -44,6 +44,15 @@ def objectives(metric: Names, mode: Names) -> list[dict[str, str]]:
     return [{"metric": a, "mode": b} for a, b in zip(metrics, modes, strict=False)]
 
 
+def opposed_metric(own: tuple[Names, Names], given: tuple[Names, Names]) -> str | None:
+    """A metric that one pair of `metric` and `mode` minimises and the other maximises."""
+    modes = {it["metric"]: it["mode"] for it in objectives(*given)}
+    for objective in objectives(own[0] or given[0], own[1]):
+        if modes.get(objective["metric"], objective["mode"]) != objective["mode"]:
+            return objective["metric"]
+    return None
+
+
 def contradicts(own: Names, given: Names) -> bool:
     """Whether a scheduler or searcher was made for something that is not tuned."""
     return bool(own and given) and not set(as_list(own)) <= set(as_list(given))

@@ -19,9 +19,9 @@ from tunery.tune._definition import Definition
 from tunery.tune._hooks import searchers, stoppers
 from tunery.tune._hooks.calls import offer
 from tunery.tune._hooks.schedulers import is_users
-from tunery.tune._objectives import Names, as_list, objectives
+from tunery.tune._objectives import Names, as_list, objectives, opposed_metric
 from tunery.tune._resources import request_of
-from tunery.tune._space import compile_space
+from tunery.tune._space import compile_space, copy_containers
 from tunery.tune.callback import Callback
 from tunery.tune.execution.placement_groups import PlacementGroupFactory
 from tunery.tune.experiment._table import OBJECTS_BLOB
@@ -189,7 +189,7 @@ class Plan:
             self.metric,
             self.mode,
             space,
-            _has_distributions(space),
+            has_distributions(space),
             self.facts,
         )
         self.users_searcher: Searcher | None = None
@@ -204,7 +204,7 @@ class Plan:
             self.built_in_searcher = searcher
             if searcher._space:
                 merged = deep_update(
-                    _copy_dicts(space), searcher._space, new_keys_allowed=True
+                    copy_containers(space), searcher._space, new_keys_allowed=True
                 )
                 self.space = compile_space(merged)
         spec = self.spec["searcher"] = dict(searcher._spec() or {})
@@ -227,6 +227,14 @@ class Plan:
                 f"metric={metric!r} and mode={mode!r}; give them to only one of the two"
             )
         spec = self.spec["scheduler"] = type(scheduler)._spec(scheduler)
+        own = [
+            [it[key] for it in spec.get("objectives", ())] for key in ("metric", "mode")
+        ]
+        if opposed := opposed_metric((own[0], own[1]), (self.metric, self.mode)):
+            raise ValueError(
+                f"{name} and the searcher were made with opposite modes for {opposed!r}; "
+                "give the mode to only one of them"
+            )
         if spec["name"] == "fifo" and is_users(scheduler):
             self.spec["scheduler"] = {"name": name}
 
@@ -247,18 +255,12 @@ def _runs_in_engine(searcher: Searcher) -> bool:
     return isinstance(searcher, BuiltInSearcher) and searcher._runs_in_engine()
 
 
-def _has_distributions(value: Any) -> bool:
+def has_distributions(value: Any) -> bool:
     """A `sample_from` does not count, since it is evaluated whatever the searcher."""
     if isinstance(value, dict):
         return list(value) == ["grid_search"] or any(
-            map(_has_distributions, value.values())
+            map(has_distributions, value.values())
         )
     if isinstance(value, (list, tuple)):
-        return any(map(_has_distributions, value))
+        return any(map(has_distributions, value))
     return isinstance(value, Domain) and not isinstance(value, Function)
-
-
-def _copy_dicts(value: dict[Any, Any]) -> dict[Any, Any]:
-    return {
-        key: _copy_dicts(it) if type(it) is dict else it for key, it in value.items()
-    }

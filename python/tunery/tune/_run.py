@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from tunery import _native, _runtime
@@ -65,7 +65,8 @@ class Run:
             if run.progress_reporter is not None:
                 self._reporter = ReporterDriver(run.progress_reporter, plan, dispatcher)
 
-    def step(self) -> None:
+    def step(self, goes_on: Callable[[], bool]) -> None:
+        """`goes_on` says whether another run is to follow at once, should this one finish."""
         callbacks = self._dispatcher.callbacks
         with self._ending_on_error():
             callbacks.tell("on_step_begin")
@@ -77,7 +78,7 @@ class Run:
                 self._finish()
             if self._reporter is not None:
                 self._reporter.report(done=is_over)
-            if is_over:
+            if is_over and not (self.ending == "finished" and goes_on()):
                 callbacks.end()
 
     def interrupt(self, reason: str) -> None:

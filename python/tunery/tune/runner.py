@@ -13,6 +13,8 @@ from weakref import WeakSet
 from tunery import _native, _storage
 from tunery.tune._definition import Resumption
 from tunery.tune._hooks.dispatch import Dispatcher
+from tunery.tune._hooks.searchers import learns_from_paused_trials
+from tunery.tune._plan import Plan, has_distributions
 from tunery.tune._run import Run
 from tunery.tune.analysis import ExperimentAnalysis
 from tunery.tune.error import TuneError
@@ -20,7 +22,6 @@ from tunery.tune.experiment._table import TrialTable
 from tunery.tune.result_grid import ResultGrid
 
 if TYPE_CHECKING:
-    from tunery.tune._plan import Plan
     from tunery.tune.experiment.trial import Trial
 
 __all__ = ["Runner"]
@@ -50,10 +51,17 @@ class Runner:
     def __init__(
         self, plan: Plan, resumption: Resumption | None, by_hand: bool
     ) -> None:
+        source = plan.definition.extras.restore
+        if resumption is None and source and _storage.is_inside(source, plan.location):
+            raise ValueError(
+                f"the checkpoint to restore lies in {_storage.display(plan.location)}, which "
+                "a new run of that name would set aside; give this run another name"
+            )
         self._plan = plan
         self._pid = os.getpid()
         self._busy = threading.Lock()
         self._requests: deque[Callable[[], object]] = deque()
+        self._trials_to_add = 0
         self._dispatcher = dispatcher = Dispatcher(plan, by_hand)
         for option, problem in plan.unstored.items():
             dispatcher.calls.warn_once(
@@ -66,6 +74,17 @@ class Runner:
                 "these objects in param_space differ from the stored ones: "
                 f"{', '.join(changed)}. Trials get the new ones from now on, and the configs of "
                 "earlier trials show them too; each trial's params.pkl holds what it ran with",
+            )
+        searcher, scheduler = plan.users_searcher, plan.spec["scheduler"]
+        promotes = scheduler["name"] == "pasha" or scheduler.get("options", {}).get(
+            "promote"
+        )
+        if promotes and searcher and not learns_from_paused_trials(searcher):
+            dispatcher.calls.warn_once(
+                "promotion",
+                f"{type(plan.scheduler).__name__} keeps most trials paused until the search is "
+                f"over, so {type(searcher).__name__} hears of their completion too late to learn "
+                "from it; use ASHAScheduler without promote, or a built-in searcher",
             )
         earlier_runs = 0
         if resumption is not None and dispatcher.follows_trials:
@@ -95,7 +114,7 @@ class Runner:
                     "the experiment has finished, so there is no step left; "
                     "check is_finished() before each step()"
                 )
-            self._run.step()
+            self._run.step(goes_on=lambda: self._trials_to_add > 0)
             while self._requests:
                 self._requests.popleft()()
         finally:
@@ -116,8 +135,15 @@ class Runner:
                 f"add_trial takes a config, which is a dict, not {config!r}"
             )
         added = dict(config)
+        if has_distributions(added):
+            raise ValueError(
+                "add_trial takes values, not distributions; leave a key out to have it drawn "
+                "from param_space, or call the distribution's sample()"
+            )
+        self._trials_to_add += 1
 
         def add() -> Trial | None:
+            self._trials_to_add -= 1
             self._take_last_step()
             if self._run.ending == "finished":
                 self._resume()
@@ -167,9 +193,7 @@ class Runner:
         self.close()
 
     def _steer(self, trial: Trial | str, request: Callable[[int], None]) -> None:
-        table = self._dispatcher.table
-        is_own = not isinstance(trial, str) and vars(trial).get("_table") is table
-        number = vars(trial)["_number"] if is_own else table.number_of(trial)
+        number = self._dispatcher.table.number_of(trial)
 
         def steer() -> None:
             # A trial may end between the look at it and the request.
@@ -191,7 +215,7 @@ class Runner:
     def _take_last_step(self) -> None:
         """A run that is over but for closing its files takes no more requests."""
         if not self.is_finished() and self._run.engine.is_ending():
-            self._run.step()
+            self._run.step(goes_on=lambda: True)
 
     def _resume(self) -> None:
         """Starts another run with the same objects, which have heard all there is."""

@@ -169,6 +169,15 @@ impl ExperimentView {
         Ok(Some(text).filter(|text| !text.is_empty()))
     }
 
+    /// Whether it ended by itself, and not by any rule or request.
+    fn ran_to_its_end(&self, number: u32) -> PyResult<bool> {
+        self.with_trial(number, |_, trial| {
+            trial
+                .ending()
+                .is_some_and(|ending| ending.cause == EndCause::Completed)
+        })
+    }
+
     fn failures(&self, number: u32) -> PyResult<u32> {
         self.with_trial(number, |_, trial| trial.failures)
     }

@@ -51,6 +51,8 @@ class SchedulerDriver(Listener):
         self._decision: tuple[Trial, dict[str, Any], str] | None = None
         self._choice: Trial | None = None
         self._asked_built_in = False
+        #: The iteration at which each trial was last paused.
+        self._paused_at: dict[int, int] = {}
 
     def decide(
         self, number: int, result: dict[str, Any], proposal: str
@@ -68,7 +70,19 @@ class SchedulerDriver(Listener):
             )
         if decision != "CONTINUE":
             self._keep_edited_config(trial)
+        if decision == "PAUSE":
+            self._note_pause(trial, result["training_iteration"])
         return decision, self._asked_built_in
+
+    def _note_pause(self, trial: Trial, iteration: int) -> None:
+        if self._paused_at.get(trial._number) == iteration:
+            self._call.warn_once(
+                "paused again",
+                f"{self.name} has paused trial {trial.trial_id} at iteration {iteration} "
+                "again, so it gets no further; report a checkpoint with each result at "
+                "which it may pause, and go on from tune.get_checkpoint()",
+            )
+        self._paused_at[trial._number] = iteration
 
     def choose(self, proposal: int | None) -> int | None:
         self._choice = None if proposal is None else self._table[proposal]

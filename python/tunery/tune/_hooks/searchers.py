@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from tunery.tune._hooks.calls import Calls, offer, overrides
 from tunery.tune._hooks.saved_state import Listener
-from tunery.tune._objectives import Names, as_list, contradicts
+from tunery.tune._objectives import Names, as_list, contradicts, opposed_metric
 from tunery.tune._pickling import STATE_FILE, loads, restore_from_files, save_to_files
 from tunery.tune.result import DEFAULT_METRIC
 from tunery.tune.search._built_in import BuiltInSearcher
+from tunery.tune.search._library import LibrarySearcher
 from tunery.tune.search._wrapper import SearcherWrapper
 from tunery.tune.search.concurrency_limiter import ConcurrencyLimiter
 from tunery.tune.search.search_algorithm import SearchAlgorithm
@@ -66,11 +67,27 @@ def set_up(
             "space: it has its own, or its set_search_properties did not return True. Give "
             "the space to only one of them; constants may stay in param_space"
         )
-    if isinstance(searcher, BuiltInSearcher) and contradicts(searcher.metric, metric):
+    inner = _layers(searcher)[-1] if isinstance(searcher, Searcher) else searcher
+    if not isinstance(inner, (BuiltInSearcher, LibrarySearcher)):
+        return
+    name = type(inner).__name__
+    if isinstance(inner, BuiltInSearcher) and contradicts(inner.metric, metric):
         raise ValueError(
-            f"{name} was made for metric={searcher.metric!r}, but the experiment tunes "
+            f"{name} was made for metric={inner.metric!r}, but the experiment tunes "
             f"{metric!r}; give the metric to only one of them"
         )
+    if opposed_metric((inner.metric, inner.mode), (metric, mode)):
+        raise ValueError(
+            f"{name} was made for mode={inner.mode!r}, but the experiment has "
+            f"mode={mode!r}; give the mode to only one of them"
+        )
+
+
+def learns_from_paused_trials(searcher: Searcher) -> bool:
+    """Whether it is a built-in one that hears of each result."""
+    *wrappers, inner = _layers(searcher)
+    passes_on = all(isinstance(it, ConcurrencyLimiter) for it in wrappers)
+    return passes_on and isinstance(inner, BuiltInSearcher)
 
 
 def _hears_results(searcher: Searcher) -> bool:

@@ -92,6 +92,8 @@ class TrialTable:
         """Find a trial given as itself, or by its id, name or path."""
         if isinstance(trial, Trial) and vars(trial).get("_table") is self:
             return trial._number
+        if not isinstance(trial, (Trial, str, os.PathLike)):
+            raise TypeError(f"give a trial or its id, not {trial!r}")
         text = trial.trial_id if isinstance(trial, Trial) else os.fspath(trial)
         number = self.view.find(text.rstrip("/").rpartition("/")[2])
         if number is None:

@@ -108,6 +108,8 @@ def _describe(mutation: Any) -> Any:
         return {key: _describe(inner) for key, inner in mutation.items()}
     if isinstance(mutation, list | tuple | range | Categorical):
         return tuple(mutation)
+    if getattr(mutation, "ndim", 0):
+        return tuple(mutation.tolist())
     if type(mutation) in (Float, Integer):
         return dict([mutation._distribution()])
     if isinstance(mutation, Domain) or callable(mutation):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from tunery import _native, _storage
 from tunery.tune._hooks.calls import overrides
 from tunery.tune._objectives import as_list, objectives
-from tunery.tune._space import CompiledSpace, compile_space
+from tunery.tune._space import CompiledSpace, compile_space, copy_containers
 from tunery.tune.result import DEFAULT_METRIC, TRAINING_ITERATION
 from tunery.tune.search.searcher import Searcher
 from tunery.tune.utils import flatten_dict, unflatten_dict
@@ -40,6 +40,8 @@ class BuiltInSearcher(Searcher):
     _has_scores = False
     #: An experiment evaluates each `sample_from` itself.
     _is_alone = True
+    #: Which of `_metric` and `_mode` it took from an experiment, so that the next may differ.
+    _taken: tuple[str, ...] = ()
     _samples = 0
     _trials = 0
     #: The experiment that it last ran in, inside the engine.
@@ -107,6 +109,11 @@ class BuiltInSearcher(Searcher):
     def set_search_properties(
         self, metric: Any, mode: Any, config: dict[str, Any], **spec: Any
     ) -> bool:
+        if metric or mode:
+            vars(self).update(dict.fromkeys(self._taken))
+            self._taken = tuple(
+                it for it in ("_metric", "_mode") if not getattr(self, it)
+            )
         if (
             self._metric
             and not self._mode
@@ -135,7 +142,9 @@ class BuiltInSearcher(Searcher):
         if self._is_alone and self._compiled.has_computed:
             seed, number = self._experiment_seed or 0, self._samples - 1
             config = self._compiled.resolve(config, seed, number)
-        return dict(config)
+        # The caller may change it, and the lessons must stay as they were.
+        suggestion: dict[str, Any] = copy_containers(config)
+        return suggestion
 
     def _add(self, config: dict[str, Any], note: Any = None) -> int:
         self._teach("added", self._trials, config, note)
@@ -152,6 +161,8 @@ class BuiltInSearcher(Searcher):
             flat = flatten_dict(result)
             keys = (*self._metrics(), TRAINING_ITERATION)
             scores = {key: flat[key] for key in keys if key in flat}
+            if self._is_alone:
+                _refuse_non_numbers(scores)
             self._has_scores |= any(key in flat for key in self._metrics())
             self._teach("reported", self._numbers[trial_id], scores)
 
@@ -175,6 +186,12 @@ class BuiltInSearcher(Searcher):
             )
             self._teach(
                 "ended", self._numbers.pop(trial_id), error, unfinished or self._prunes
+            )
+        elif self._is_alone:
+            warnings.warn(
+                f"{type(self).__name__} has no unfinished trial {trial_id!r}, so it learns "
+                "nothing; pass the id that suggest was given, or use add_evaluated_point",
+                stacklevel=2,
             )
 
     def add_evaluated_point(
@@ -204,13 +221,24 @@ class BuiltInSearcher(Searcher):
         return self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
+        own = {
             key: it for key, it in vars(self).items() if key not in (*_REBUILT, "_past")
+        }
+        return own | self._progress()
+
+    def _progress(self) -> dict[str, Any]:
+        """A copy of all that changes as it is used."""
+        return {
+            "_lessons": list(self._lessons),
+            "_numbers": dict(self._numbers),
+            "_samples": self._samples,
+            "_trials": self._trials,
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._forget_engine()
         vars(self).update(state)
+        vars(self).update(self._progress())
 
     def restore_from_dir(self, checkpoint_dir: str) -> None:
         """Learns from an experiment's finished trials, or reads what `save_to_dir` wrote."""
@@ -233,3 +261,11 @@ class BuiltInSearcher(Searcher):
             learner.add_evaluated_trials(ended, self._metric)
             learner._samples += len(ended)
         return learner
+
+
+def _refuse_non_numbers(scores: dict[str, Any]) -> None:
+    """An experiment does so itself."""
+    for key, score in scores.items():
+        dimensions: int = getattr(score, "ndim", 0)
+        if dimensions or isinstance(score, (str, bytes, list, tuple)):
+            raise TypeError(f"{key!r} must be a single number, not {score!r}")

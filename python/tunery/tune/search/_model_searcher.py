@@ -50,8 +50,8 @@ class ModelSearcher(BuiltInSearcher):
             "objectives": objectives(self._metric, self._mode),
         }
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_evaluated": list(self._evaluated)}
+    def _progress(self) -> dict[str, Any]:
+        return {**super()._progress(), "_evaluated": list(self._evaluated)}
 
     def add_evaluated_point(
         self,
@@ -87,7 +87,7 @@ class ModelSearcher(BuiltInSearcher):
         """Learns from the finished ones of a `ResultGrid`, an `ExperimentAnalysis` or trials.
 
         `metric` is by default the searcher's own, or else their experiment's. Trials that
-        stopped at different iterations are compared at equal ones.
+        were stopped early are compared at equal iterations.
         """
         trials = trials_of(trials_or_analysis)
         metrics = as_list(metric or self._metric) or _tuned_by(trials)
@@ -105,7 +105,7 @@ class ModelSearcher(BuiltInSearcher):
             elif curve := curves.get(trial):
                 self._add_evaluated(
                     config=trial.config,
-                    pruned=len(curve) < longest,
+                    pruned=len(curve) < longest and _may_be_cut_short(trial),
                     intermediate_values=curve,
                 )
 
@@ -132,6 +132,12 @@ def _tuned_by(trials: list[Any]) -> list[str]:
     table = vars(trials[0]).get("_table") if trials else None
     tuned = [] if table is None else table.view.objectives()
     return [objective["metric"] for objective in tuned] or [DEFAULT_METRIC]
+
+
+def _may_be_cut_short(trial: Any) -> bool:
+    """A pickled trial no longer knows why it ended."""
+    table = vars(trial).get("_table")
+    return table is None or not table.view.ran_to_its_end(trial._number)
 
 
 def _curve(trial: Any, metrics: list[str]) -> list[list[Any]]:

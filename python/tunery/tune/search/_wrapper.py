@@ -44,8 +44,8 @@ class SearcherWrapper(Searcher):
             parameters, value, error, pruned, intermediate_values
         )
 
-    def add_evaluated_trials(self, trials_or_analysis: Any, metric: str) -> None:
-        self.searcher.add_evaluated_trials(trials_or_analysis, metric)
+    def add_evaluated_trials(self, trials_or_analysis: Any, metric: Any = None) -> None:
+        self.searcher.add_evaluated_trials(trials_or_analysis, metric or self.metric)
 
     def get_state(self) -> dict[str, Any]:
         # The wrapped searcher may be one that only its own `save` can store.

@@ -8,6 +8,7 @@ from typing import Any
 
 from tunery.tune import _checks
 from tunery.tune._objectives import as_list
+from tunery.tune._space import copy_containers
 from tunery.tune.result import DEFAULT_METRIC
 from tunery.tune.search._wrapper import SearcherWrapper
 from tunery.tune.search.searcher import Searcher
@@ -46,6 +47,13 @@ class Repeater(SearcherWrapper):
         self._filling: _Group | None = None
         self._groups: dict[str, _Group] = {}
 
+    def set_search_properties(
+        self, metric: Any, mode: Any, config: dict[str, Any], **spec: Any
+    ) -> bool:
+        # A group that an earlier experiment left open may be of another space.
+        self._filling = None
+        return super().set_search_properties(metric, mode, config, **spec)
+
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
         if self._filling is None:
             suggestion = self.searcher.suggest(trial_id)
@@ -56,11 +64,8 @@ class Repeater(SearcherWrapper):
         index, group.started = group.started, group.started + 1
         if group.started == self.repeat:
             self._filling = None
-        return (
-            {**group.config, TRIAL_INDEX: index}
-            if self._set_index
-            else dict(group.config)
-        )
+        config: dict[str, Any] = copy_containers(group.config)
+        return {**config, TRIAL_INDEX: index} if self._set_index else config
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
