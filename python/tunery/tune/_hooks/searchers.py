@@ -78,8 +78,8 @@ def set_up(
         )
     if opposed_metric((inner.metric, inner.mode), (metric, mode)):
         raise ValueError(
-            f"{name} was made for mode={inner.mode!r}, but the experiment has "
-            f"mode={mode!r}; give the mode to only one of them"
+            f"{name} was made for mode={inner.mode!r}, or has run with it, but the experiment has "
+            f"mode={mode!r}; make a new one, and give the mode to only one of the two"
         )
 
 

@@ -26,11 +26,6 @@ _CODE = (
     types.MethodType,
 )
 _MOST_OBJECTS_SEARCHED = 20_000
-_FOREIGN_DISTRIBUTIONS = (
-    ("Ray Tune", "ray.tune.search.sample", "Domain"),
-    ("Optuna", "optuna.distributions", "BaseDistribution"),
-    ("Hyperopt", "hyperopt.pyll.base", "Apply"),
-)
 
 
 @dataclass(frozen=True)
@@ -82,14 +77,9 @@ def is_grid(value: Any) -> bool:
     return isinstance(value, dict) and len(value) == 1 and "grid_search" in value
 
 
-def _foreign_library(value: Any) -> str | None:
-    """The library whose distribution this is, if another's."""
-    for library, module, base in _FOREIGN_DISTRIBUTIONS:
-        if module in sys.modules and isinstance(
-            value, getattr(sys.modules[module], base, ())
-        ):
-            return library
-    return None
+def _is_rays_distribution(value: Any) -> bool:
+    theirs = sys.modules.get("ray.tune.search.sample")
+    return theirs is not None and isinstance(value, getattr(theirs, "Domain", ()))
 
 
 def _contents(container: Any) -> Iterable[Any]:
@@ -105,7 +95,7 @@ def _varies(value: Any, *, through_objects: bool = False) -> bool:
         if type(item) in _SCALARS or type(item) is str or id(item) in seen:
             continue
         seen.add(id(item))
-        if isinstance(item, Domain) or is_grid(item) or _foreign_library(item):
+        if isinstance(item, Domain) or is_grid(item) or _is_rays_distribution(item):
             return True
         if isinstance(item, _CONTAINERS):
             waiting.extend(_contents(item))
@@ -129,10 +119,10 @@ class _Compiler:
             return Space.constant(value)
         if id(value) in enclosing:
             raise ValueError(f"{_name(path)} contains itself; remove the cycle")
-        if library := _foreign_library(value):
+        if _is_rays_distribution(value):
             raise TypeError(
-                f"{_name(path)} is one of {library}'s distributions; make it with Tunery's "
-                "function, such as tune.uniform, after `from tunery import tune`"
+                f"{_name(path)} is one of Ray Tune's distributions; make it with Tunery's "
+                "function of the same name, after `from tunery import tune`"
             )
         is_options = is_grid(value) or isinstance(value, Categorical)
         if is_computed(value):

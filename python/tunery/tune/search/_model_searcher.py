@@ -15,6 +15,10 @@ from tunery.tune.utils import flatten_dict, unflatten_dict
 
 #: The most iterations without a score that are filled in between two with one.
 _LONGEST_GAP = 1000
+_FOREIGN_DISTRIBUTIONS = {
+    "optuna.distributions": "Optuna",
+    "hyperopt.pyll.base": "Hyperopt",
+}
 
 Points = Sequence[dict[str, Any]] | None
 
@@ -35,6 +39,7 @@ class ModelSearcher(BuiltInSearcher):
         super().__init__(metric, mode)
         _checks.instance("space", space, dict)
         _checks.instance("points_to_evaluate", points_to_evaluate, list, tuple)
+        _refuse_foreign_distributions(space or {})
         self._space = space
         self._options: dict[str, Any] = {
             "seed": _checks.optional_whole("seed", seed, 0),
@@ -125,6 +130,16 @@ class ModelSearcher(BuiltInSearcher):
             if isinstance(key, str) and key not in whole
         }
         return {**parameters, **unflatten_dict(paths)}
+
+
+def _refuse_foreign_distributions(space: dict[str, Any]) -> None:
+    """They would pass for constants."""
+    for key, value in flatten_dict(space).items():
+        if library := _FOREIGN_DISTRIBUTIONS.get(type(value).__module__):
+            raise TypeError(
+                f"{key!r} in the space is one of {library}'s distributions; make it with "
+                "Tunery's function, such as tune.uniform"
+            )
 
 
 def _tuned_by(trials: list[Any]) -> list[str]:
