@@ -150,7 +150,7 @@ def test_all_that_was_done_during_an_outage_outlasts_the_run(proxied, gates):
 
         proxied.proxy.before = fail_after_the_steps
         (gates / "hold-1-2").unlink()
-    assert "503" in str(run.exception())
+    assert "s3://" in str(run.exception())
 
     (gates / "hold-1-5").unlink()
     proxied.proxy.before = lambda request: None
@@ -188,6 +188,36 @@ def test_a_driver_that_is_ended_during_an_outage_loses_no_step(
     assert result.metrics["start"] == 5
     assert result.metrics_dataframe["step"].tolist() == [1, 2, 3, 4, 5, 6]
     assert proxied.checkpoints() == ["trial_00000/checkpoint_000005"]
+
+
+@pytest.mark.parametrize("failing", ["/blobs/", "/journal/"])
+def test_a_resume_that_an_outage_meets_at_its_start_loses_nothing(
+    proxied, gates, failing
+):
+    """It has claimed the journal, and then fails before or with its first record."""
+    space = {"bytes": 10, "gates": str(gates), "steps": 6}
+    options = {"sync_config": tune.SyncConfig(sync_timeout=1), "callbacks": [Counter()]}
+    tuner(proxied.uri(), space=space, stop={"step": 1}, **options).fit()
+    claims = []
+
+    def fail_after_the_steps(request):
+        if claims and is_upload(request, failing):
+            wait_until((gates / "at-1-5").exists)
+            return 503
+        if is_upload(request, "/journal/"):
+            claims.append(request)
+
+    (gates / "hold-1-5").touch()
+    proxied.proxy.before = fail_after_the_steps
+    with pytest.raises(tune.TuneError, match="s3://"):
+        tune.Tuner.restore(proxied.uri("study"), counting, stop={"step": 6}).fit()
+
+    (gates / "hold-1-5").unlink()
+    proxied.proxy.before = lambda request: None
+    [result] = tune.Tuner.restore(proxied.uri("study"), counting).fit()
+    assert result.metrics["start"] == 4
+    assert_whole(result, 6, 10)
+    assert (gates / "heard").read_text() == "[1, 2, 3, 4, 5, 6]"
 
 
 @pytest.mark.full

@@ -9,10 +9,11 @@ use crate::checkpoint::remote::{self, FILES_AT_ONCE};
 use crate::checkpoint::staging::copy_tree;
 use crate::disk;
 use crate::error::{Doing, Result, StoreError};
+use crate::experiment::Experiment;
 use crate::location::Location;
 use crate::place::{BLOBS, Medium, Place, confined};
 use crate::threads::map_parallel;
-use crate::writer::spool::unsent_blob;
+use crate::writer::spool::{has_unsent_run, unsent_blob};
 
 /// A blob that an experiment's driver stored, such as its table of Python objects.
 pub fn read_blob(experiment: &Location, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
@@ -24,6 +25,12 @@ pub fn read_blob(experiment: &Location, name: &str) -> Result<Option<Vec<u8>>, S
         None => Ok(place.read(&key)?.map(Vec::from)),
         newer => Ok(newer),
     }
+}
+
+/// How many runs a resume on this machine would come after.
+pub fn count_runs(experiment: &Location) -> Result<u32, StoreError> {
+    let stored = Experiment::open(experiment)?.state().runs;
+    Ok(stored + u32::from(has_unsent_run(&Place::open(experiment)?)?))
 }
 
 fn directory_of(file: &Location) -> Result<Place> {

@@ -16,7 +16,7 @@ fn experiment_exists(py: Python<'_>, directory: &str) -> PyResult<bool> {
 #[pyfunction]
 fn count_runs(py: Python<'_>, directory: &str) -> PyResult<u32> {
     let location = location(directory)?;
-    py.detach(|| Experiment::open(&location).map(|it| it.state().runs))
+    py.detach(|| tunery_store::count_runs(&location))
         .map_err(store_error)
 }
 

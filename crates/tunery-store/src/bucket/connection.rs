@@ -1,5 +1,7 @@
 //! Requests to an object store as blocking calls that are retried through outages.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -25,6 +27,7 @@ const FIRST_TIME_OUT: Duration = Duration::from_secs(30);
 const PROBE_AFTER: Duration = Duration::from_secs(4);
 /// With no answer to that either, it has been failing all this time.
 const HANGS_AFTER: Duration = Duration::from_secs(20);
+const TICK: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const OUTAGE_WORTH_A_WARNING: Duration = Duration::from_secs(10);
 const PARTS_IN_MEMORY: usize = 10;
@@ -55,7 +58,8 @@ pub(crate) struct Connection {
     /// Its own, so that hashing and encryption never delay the workers' sockets.
     runtime: Option<Runtime>,
     policy: Mutex<Policy>,
-    last_answer: Mutex<Instant>,
+    /// How many tries have ended, well or badly, other than by a time-out.
+    answers: AtomicU64,
     parts: (Sender<()>, Receiver<()>),
 }
 
@@ -84,7 +88,7 @@ impl Connection {
                 warned: false,
                 deadline: None,
             }),
-            last_answer: Mutex::new(Instant::now()),
+            answers: AtomicU64::new(0),
             parts: crossbeam_channel::bounded(PARTS_IN_MEMORY),
         })
     }
@@ -142,14 +146,14 @@ impl Connection {
             let started = Instant::now();
             let answer = self.try_once(request(self.client.clone()), key, time_out);
             let (problem, kind) = match answer {
-                Some(Ok(answer)) => {
+                Ok(Ok(answer)) => {
                     lock(&self.policy).warned &= failing_since.is_none();
                     return Ok(answer);
                 }
-                Some(Err(error)) => (explain(&error), Trouble::of(&error)),
-                None => {
+                Ok(Err(error)) => (explain(&error), Trouble::of(&error)),
+                Err(silence) => {
                     time_out *= 2;
-                    if self.silence_since(started) >= HANGS_AFTER {
+                    if silence >= HANGS_AFTER {
                         failing_since.get_or_insert(started);
                     }
                     ("the store did not answer in time".into(), Trouble::Passing)
@@ -188,33 +192,38 @@ impl Connection {
         bearable && failing < policy.patience
     }
 
-    /// `None` if it took too long.
+    /// If it takes too long, gives for how long the store has answered nothing at all.
     fn try_once<T: Send + 'static>(
         &self,
         request: impl Future<Output = T> + Send + 'static,
         key: &Key,
         time_out: Duration,
-    ) -> Option<T> {
+    ) -> Result<T, Duration> {
         let (sender, answer) = crossbeam_channel::bounded(1);
-        let runtime = self.runtime.as_ref()?;
+        let runtime = self.runtime.as_ref().ok_or(Duration::ZERO)?;
         let task = runtime.spawn(async move { drop(sender.send(request.await)) });
-        let (started, mut probe) = (Instant::now(), None);
+        let (mut waited, mut probe) = (Duration::ZERO, None);
+        let (mut silence, mut answers) = (Duration::ZERO, self.answers.load(Relaxed));
         let outcome = loop {
-            let silence = self.silence_since(started);
             let is_hopeless = silence >= HANGS_AFTER && silence >= lock(&self.policy).patience;
-            if is_hopeless || started.elapsed() >= time_out || self.is_overdue() {
-                break None;
+            if is_hopeless || waited >= time_out || self.is_overdue() {
+                break Err(silence);
             }
             if silence >= PROBE_AFTER && probe.is_none() {
                 let (client, key) = (self.client.clone(), key.clone());
                 probe = Some(runtime.spawn(async move { drop(client.head(&key).await) }));
             }
-            match answer.recv_timeout(Duration::from_millis(100)) {
+            match answer.recv_timeout(TICK) {
                 Err(RecvTimeoutError::Timeout) => {}
-                other => break other.ok().inspect(|_| self.note_answer()),
+                other => break other.inspect(|_| self.note_answer()).map_err(|_| silence),
             }
             if probe.take_if(|probe| probe.is_finished()).is_some() {
                 self.note_answer();
+            }
+            // Counted in ticks, so that time for which this process was suspended is not.
+            (waited, silence) = (waited + TICK, silence + TICK);
+            if std::mem::replace(&mut answers, self.answers.load(Relaxed)) != answers {
+                silence = Duration::ZERO;
             }
         };
         probe.iter().chain([&task]).for_each(|it| it.abort());
@@ -222,11 +231,7 @@ impl Connection {
     }
 
     fn note_answer(&self) {
-        *lock(&self.last_answer) = Instant::now();
-    }
-
-    fn silence_since(&self, started: Instant) -> Duration {
-        started.max(*lock(&self.last_answer)).elapsed()
+        self.answers.fetch_add(1, Relaxed);
     }
 }
 

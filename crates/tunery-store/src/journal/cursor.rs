@@ -37,6 +37,8 @@ pub(crate) struct Cursor {
     pub writer: String,
     /// How many bytes of transactions that writer has in the journal.
     pub written: u64,
+    /// The writer of the last transaction, and any later ones, which got no further than a header.
+    pub last_writers: Vec<String>,
     /// The highest number of any segment, void ones included.
     pub last_number: u32,
     /// What lies past `end`, in words.
@@ -170,6 +172,10 @@ impl Cursor {
         }
         self.end = Some(end);
         self.writer = link.header.writer;
+        if self.written > 0 {
+            self.last_writers.clear();
+        }
+        self.last_writers.push(self.writer.clone());
         self.histories.keep(link.segment);
         Ok(())
     }

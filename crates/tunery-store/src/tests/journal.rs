@@ -25,6 +25,23 @@ fn read(segments: &[(u32, &[u8])]) -> Result<crate::journal::Recovered, StoreErr
 }
 
 #[test]
+fn a_writer_that_only_claimed_the_journal_does_not_hide_the_one_before() {
+    let root = tempdir().unwrap();
+    let last_writers = || {
+        let place = crate::place::Place::open(&location(root.path())).unwrap();
+        let segments = crate::journal::segment::Segment::open_from(&place, 1).unwrap();
+        let read = crate::experiment::replay(&place.location, segments, None, &mut |_, _, _| {});
+        read.unwrap().0.last_writers
+    };
+    finished(root.path(), 1);
+    let first = last_writers();
+    drop(Store::resume(&location(root.path()), context().0, &mut |_, _| {}).unwrap());
+    assert!(matches!(&last_writers()[..], [writer, _] if *writer == first[0]));
+    Run::resume(root.path()).unwrap().close();
+    assert!(matches!(&last_writers()[..], [writer] if *writer != first[0]));
+}
+
+#[test]
 fn every_line_is_json() {
     for line in lines(&sample()) {
         let line: serde_json::Value = serde_json::from_slice(line).unwrap();

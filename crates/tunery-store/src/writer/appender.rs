@@ -106,7 +106,7 @@ impl Appender {
         }
         queue.appended += 1;
         queue.bytes_at_risk += self.line.len();
-        // The spool is of use only once the bucket knows of the run.
+        // A new experiment can be resumed only once the bucket has a record of it.
         if queue.appended == 1 && queue.spool.is_some() {
             drop(queue);
             self.journal.flush();

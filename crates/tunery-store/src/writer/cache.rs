@@ -12,16 +12,16 @@ use crate::location::Location;
 const OWNER: &str = ".tunery-writer";
 
 /// The cache is the same for every run on this machine, so that a resume finds the checkpoints
-/// that a killed driver had not uploaded. It is kept only if `last_writer` left it: after a run
-/// elsewhere, its names may stand for other files.
+/// that a killed driver had not uploaded. It is kept only if one of the `last_writers` left it:
+/// after a run elsewhere, its names may stand for other files.
 pub(super) fn prepare(
     location: &Location,
-    last_writer: Option<&str>,
+    last_writers: &[String],
     writer: &str,
 ) -> Result<PathBuf> {
     let directory = directory(location)?;
     let owner = directory.join(OWNER);
-    if last_writer.is_none() || fs::read_to_string(&owner).ok().as_deref() != last_writer {
+    if !fs::read_to_string(&owner).is_ok_and(|owner| last_writers.contains(&owner)) {
         disk::remove(&directory)?;
     }
     disk::ensure_directory(&directory)?;

@@ -123,7 +123,7 @@ impl Store {
             }
             Ok(cursor.end)
         })?;
-        let earlier = Some((cursor.writer, cursor.histories));
+        let earlier = Some((cursor.last_writers, cursor.histories));
         let store = Self::start(place, writer, lease, tail, earlier, context)?;
         if let Some(torn) = cursor.torn {
             store.shared.warn(torn);
@@ -136,13 +136,17 @@ impl Store {
         writer: String,
         lease: Lease,
         tail: Tail,
-        earlier: Option<(String, Histories)>,
+        earlier: Option<(Vec<String>, Histories)>,
         context: WriterContext,
     ) -> Result<Self> {
-        let (last_writer, histories) = earlier.unzip();
+        let (last_writers, histories) = earlier.unzip();
         let directory = match place.location.as_local() {
             Some(directory) => directory.to_owned(),
-            None => cache::prepare(&place.location, last_writer.as_deref(), &writer)?,
+            None => cache::prepare(
+                &place.location,
+                last_writers.as_deref().unwrap_or_default(),
+                &writer,
+            )?,
         };
         if let Some(bucket) = place.bucket() {
             let events = context.events.clone();
@@ -167,7 +171,7 @@ impl Store {
             lease,
             requests,
             shared,
-            is_new: last_writer.is_none(),
+            is_new: last_writers.is_none(),
         })
     }
 

@@ -12,7 +12,7 @@ use tunery_core::record::FORMAT_VERSION;
 use super::cache;
 use crate::disk;
 use crate::error::{Doing, Result};
-use crate::journal::cursor::{Cursor, read_header};
+use crate::journal::cursor::Cursor;
 use crate::journal::line::is_sound;
 use crate::journal::segment::{self, Segment};
 use crate::journal::{Header, Seal};
@@ -167,6 +167,14 @@ impl Unsent {
         Ok(unsent)
     }
 
+    /// What the journal's last writer left, if it goes on from the journal's end.
+    fn after(cache: &Path, cursor: &Cursor) -> Result<Option<Self>> {
+        let mut unsent = Self::read(&directory_of(cache, &cursor.writer))?;
+        unsent.blobs.retain(|blob| blob.after >= cursor.written);
+        let fits = (unsent.start..=unsent.end()).contains(&cursor.written);
+        Ok(fits.then_some(unsent))
+    }
+
     fn end(&self) -> u64 {
         self.start + self.lines.len() as u64
     }
@@ -178,24 +186,16 @@ impl Unsent {
 
 /// Sends what the journal's last writer left on this machine, as that writer would have. Says
 /// whether the journal has grown.
-///
-/// A run that the bucket has no record of is left out, since callers have counted the runs before.
 pub(super) fn send(place: &Place, cursor: &Cursor) -> Result<bool> {
     let (Some(mut last), Some(_)) = (cursor.end, place.bucket()) else {
         return Ok(false);
     };
-    let cache = cache::directory(&place.location)?;
-    let unsent = Unsent::read(&directory_of(&cache, &cursor.writer))?;
-    let mut sent = cursor.written;
-    if sent == 0 || !(unsent.start..=unsent.end()).contains(&sent) {
+    let Some(unsent) = Unsent::after(&cache::directory(&place.location)?, cursor)? else {
         return Ok(false);
-    }
+    };
+    let mut sent = cursor.written;
     let mut number = cursor.last_number;
-    let blobs = unsent
-        .blobs
-        .iter()
-        .filter(|blob| blob.after >= cursor.written);
-    for blob in blobs.map(Some).chain([None]) {
+    for blob in unsent.blobs.iter().map(Some).chain([None]) {
         let until = blob.map_or(unsent.end(), |blob| blob.after);
         if until > sent {
             let mut content = Vec::new();
@@ -217,28 +217,44 @@ pub(super) fn send(place: &Place, cursor: &Cursor) -> Result<bool> {
     Ok(sent > cursor.written)
 }
 
+/// What a resume on this machine would send, if that `matters`, and how much of it is sent.
+///
+/// The journal is read only if some spool matters.
+fn peek(place: &Place, matters: impl Fn(&Unsent) -> bool) -> Result<Option<(Unsent, u64)>> {
+    // A reader needs no cache.
+    let Some(Ok(cache)) = place.bucket().map(|_| cache::directory(&place.location)) else {
+        return Ok(None);
+    };
+    let spools = cache.join(SPOOLS);
+    let read = |name| Unsent::read(&spools.join(name));
+    if !disk::names(&spools)?
+        .into_iter()
+        .flat_map(read)
+        .any(|it| matters(&it))
+    {
+        return Ok(None);
+    }
+    let mut cursor = Cursor::default();
+    cursor.advance(
+        Segment::open_from(place, 1)?,
+        &mut Default::default(),
+        &mut |_, _, _| {},
+    )?;
+    let unsent = Unsent::after(&cache, &cursor)?.filter(matters);
+    Ok(unsent.map(|unsent| (unsent, cursor.written)))
+}
+
 /// The version of a blob that a resume on this machine would send, if there is one.
 pub(crate) fn unsent_blob(place: &Place, name: &str) -> Result<Option<Vec<u8>>> {
-    // A reader needs no cache.
-    let cache = place
-        .bucket()
-        .and_then(|_| cache::directory(&place.location).ok());
-    let Some(cache) = cache.filter(|it| it.join(SPOOLS).exists()) else {
-        return Ok(None);
-    };
-    let last = segment::numbers(place, 1)?.pop();
-    let last = last
-        .map(|number| Segment::open(place, number))
-        .transpose()?
-        .flatten();
-    let header = last.as_ref().map(read_header).transpose()?.flatten();
-    let has_records = |(_, length): &(_, u64)| last.as_ref().is_some_and(|it| it.bytes > *length);
-    let Some((header, _)) = header.filter(has_records) else {
-        return Ok(None);
-    };
-    let blobs = Unsent::read(&directory_of(&cache, &header.writer))?.blobs;
-    let newest = blobs.into_iter().rfind(|blob| blob.name == name);
-    Ok(newest.map(|blob| blob.bytes))
+    let found = peek(place, |it| it.blobs.iter().any(|blob| blob.name == name))?;
+    let blobs = found.into_iter().flat_map(|(unsent, _)| unsent.blobs);
+    Ok(blobs.rev().find(|it| it.name == name).map(|it| it.bytes))
+}
+
+/// Whether a resume on this machine would send a run that the bucket has no record of.
+pub(crate) fn has_unsent_run(place: &Place) -> Result<bool> {
+    let found = peek(place, |it| it.start == 0 && !it.lines.is_empty())?;
+    Ok(matches!(found, Some((_, 0))))
 }
 
 #[cfg(test)]
