@@ -147,8 +147,11 @@ impl Space {
                 }
                 if fitting.is_empty() && fit != Fit::Inside {
                     let open = options.iter().filter(|option| option.is_open_to(given));
-                    let pinned = open.filter_map(|option| option.pinned(given, Fit::Anywhere).ok());
-                    fitting = pinned.collect();
+                    let pinned: Vec<_> = open.map(|it| it.pinned(given, Fit::Anywhere)).collect();
+                    fitting = pinned.iter().flatten().cloned().collect();
+                    if fitting.is_empty() && has_positions(given) {
+                        pinned.into_iter().try_for_each(|it| it.map(drop))?;
+                    }
                 }
                 match self {
                     _ if fitting.is_empty() => {}
@@ -211,13 +214,13 @@ impl Space {
     }
 }
 
-/// Whether this is a mapping whose keys all start with a position in a list.
+/// Whether this is a mapping whose keys are all paths that start with a position in a list.
+/// Numbers as keys, as class weights have, are no paths.
 fn has_positions(given: &Value) -> bool {
-    let is_position = |(key, _): &(Value, _)| {
-        let path = key.to_string();
-        (path.split('/').next()).is_some_and(|first| first.parse::<usize>().is_ok())
+    let is_position = |(path, _): (&str, _)| {
+        (path.split('/').next()).is_some_and(|first| first.parse::<isize>().is_ok())
     };
-    pairs(given).is_some_and(|pairs| !pairs.is_empty() && pairs.iter().all(is_position))
+    (given.as_map()).is_some_and(|map| !map.is_empty() && map.iter().all(is_position))
 }
 
 /// Whether the key neither names an entry, nor leads into one, nor misspells one that is left out.

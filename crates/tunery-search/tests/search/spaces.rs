@@ -192,8 +192,12 @@ fn a_path_sets_one_part_and_keeps_the_shape_around_it() {
         let config = complete(point).unwrap();
         assert_eq!(config.as_map().unwrap().get(key), Some(&value(expected)));
     }
+    let weights = Value::Dict(vec![(0.into(), 1.into()), (1.into(), 9.into())]);
+    let point = Value::from_pairs(vec![("shape".into(), weights.clone())]);
+    let config = space.complete(&point, &mut stream(0, "point", 0)).unwrap();
+    assert_eq!(config.as_map().unwrap().get("shape"), Some(&weights));
     assert!(space.contains(&complete(json!({"layers/0": 0.5})).unwrap()));
-    for path in ["layers/2", "layers/first", "fixed/2"] {
+    for path in ["layers/2", "layers/first", "fixed/2", "fixed/-1", "shape/7"] {
         let refusal = complete(json!({path: 0.5})).unwrap_err().to_string();
         assert!(refusal.contains("there is no parameter"), "{refusal}");
     }
