@@ -58,6 +58,23 @@ def test_each_kind_of_mutation_is_nudged(fit):
     assert config["odd"]["uniform"] in (7, 8)
 
 
+def test_a_trial_replaced_after_its_last_step_keeps_its_own_config_and_score(fit):
+    results = fit(climb, pair(steps=2), scheduler=pbt({"by": tune.uniform(100, 101)}))
+    assert len(logged(results)) == 1
+    assert [(it.config["by"], it.metrics["score"]) for it in results] == [
+        (1, 2),
+        (10, 20),
+    ]
+    assert results[0].metrics["config"] == results[0].config
+    assert results.get_best_result().config["by"] == 10
+
+
+def test_a_mutation_that_fails_at_once_does_not_get_its_donors_score(fit):
+    scheduler = pbt({"by": ["fails"]})
+    results = fit(climb, pair(), scheduler=scheduler)
+    assert results[0].error and results[0].metrics["score"] == 2
+
+
 def test_resampling_draws_afresh_and_the_users_function_has_the_last_word(fit):
     mutations = {
         "by": tune.uniform(100, 101),
@@ -112,8 +129,13 @@ def test_no_restore_fails_when_retention_dislikes_the_newest_checkpoint(fit, syn
         max_concurrent_trials=2,
         checkpoint_config=tune.CheckpointConfig(1, "score", "min"),
     )
-    assert (results.num_errors, steps(results)) == (0, [12] * 4)
-    assert logged(results)
+    # A trial that takes over a finished model has no step left of its own.
+    taken_over = {trial: step for trial, _, _, step, *_ in logged(results)}
+    reached = [
+        max(own, taken_over.get(result.metrics["trial_id"], 0))
+        for own, result in zip(steps(results), results, strict=True)
+    ]
+    assert taken_over and (results.num_errors, reached) == (0, [12] * 4)
     assert all(len(list(Path(it.path).glob("checkpoint_*"))) <= 2 for it in results)
 
 

@@ -194,6 +194,7 @@ impl ExperimentState {
             damaged: Vec::new(),
             next_checkpoint: 0,
             inheritance: None,
+            own_standing: None,
             failures: 0,
             replaced_by: None,
             views_written: false,
@@ -219,6 +220,12 @@ impl ExperimentState {
             })
         });
         let trial = self.set_status(id, Status::Running)?;
+        if trial
+            .inheritance
+            .is_some_and(|heir| heir.position.is_none())
+        {
+            trial.keep_own_standing();
+        }
         trial.attempts.reserve_exact(usize::from(number == 0));
         trial.attempts.push(Attempt {
             worker: started.worker,
@@ -329,6 +336,7 @@ impl ExperimentState {
         let trial = self.set_status(id, Status::Ended(ending.clone()))?;
         trial.verdict = None;
         trial.checkpoints.shrink_to_fit();
+        trial.end_on_own_standing(ending.cause == EndCause::Failed);
         if ending.cause != EndCause::Failed {
             if let Some(result) = trial.last_result.as_mut().filter(|result| !result.done) {
                 Arc::make_mut(result).done = true;

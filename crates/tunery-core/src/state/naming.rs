@@ -79,13 +79,9 @@ impl ExperimentState {
         }
     }
 
-    /// A result of the trial's latest attempt, with every key that Ray Tune fills in.
+    /// A result of the trial's standing attempt, with every key that Ray Tune fills in.
     pub fn describe(&self, trial: &Trial, result: &TrialResult) -> Map {
-        let attempt = trial.attempt().unwrap_or(AttemptId {
-            trial: trial.id,
-            number: 0,
-        });
-        result.to_map(&self.result_context(attempt))
+        result.to_map(&self.result_context(trial.standing_attempt()))
     }
 }
 

@@ -79,6 +79,15 @@ pub struct Inheritance {
     pub position: Option<u64>,
 }
 
+/// Where a trial stood before it started from a checkpoint that a scheduler assigned to it.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct OwnStanding {
+    pub position: u64,
+    pub config: Arc<Value>,
+    pub last_result: Option<Arc<TrialResult>>,
+    pub lapsed: Lapsed,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trial {
     pub id: TrialId,
@@ -109,6 +118,7 @@ pub struct Trial {
     pub next_checkpoint: u32,
     /// Set until the trial commits a checkpoint that follows the inherited one.
     pub inheritance: Option<Inheritance>,
+    pub(super) own_standing: Option<Box<OwnStanding>>,
     /// Failed attempts that count against `max_failures`.
     pub failures: u32,
     /// The trial that took its place in the results.
@@ -191,6 +201,50 @@ impl Trial {
             }
             (_, Some(failure)) => Ending::new(EndCause::Failed, Reason::new(&failure.summary)),
             (_, None) => Ending::new(EndCause::Completed, Reason::default()),
+        }
+    }
+
+    /// The attempt whose config goes with its last result: its latest, unless it has ended on an
+    /// earlier one's.
+    pub fn standing_attempt(&self) -> AttemptId {
+        let is_own = |it: &Attempt| self.is_ended() && Arc::ptr_eq(&it.config, &self.config);
+        let latest = self.attempts.len().saturating_sub(1);
+        let number = self.attempts.iter().rposition(is_own).unwrap_or(latest) as u32;
+        AttemptId {
+            trial: self.id,
+            number,
+        }
+    }
+
+    /// Notes where it stands, as an attempt is about to start from its inheritance.
+    pub(super) fn keep_own_standing(&mut self) {
+        let is_kept = (self.own_standing.as_ref()).is_some_and(|it| it.position == self.position);
+        if let Some(attempt) = self.attempts.last().filter(|_| !is_kept) {
+            self.own_standing = Some(Box::new(OwnStanding {
+                position: self.position,
+                config: attempt.config.clone(),
+                last_result: self.last_result.clone(),
+                lapsed: self.lapsed.clone(),
+            }));
+        }
+    }
+
+    /// A trial that ends with no result since it inherited would pair its donor's score with a
+    /// config that never gave any. So it goes back to its own; a failed one keeps its config.
+    pub(super) fn end_on_own_standing(&mut self, has_failed: bool) {
+        let Some(heir) = self.inheritance else {
+            return self.own_standing = None;
+        };
+        if heir.position.is_none() {
+            self.keep_own_standing();
+        }
+        let own = self.own_standing.take();
+        if let Some(own) = own.filter(|it| it.position == self.position) {
+            (self.last_result, self.lapsed) = (own.last_result.clone(), own.lapsed.clone());
+            match has_failed {
+                true => self.own_standing = Some(own),
+                false => self.config = own.config,
+            }
         }
     }
 

@@ -122,6 +122,10 @@ impl ExperimentView {
             Record::Reassigned(change) if change.config.is_some() => {
                 *mirror.config_changes.entry(change.trial).or_default() += 1;
             }
+            // It may have gone back to an earlier config.
+            Record::TrialEnded { trial, .. } => {
+                (mirror.config_changes.entry(*trial)).and_modify(|changes| *changes += 1);
+            }
             _ => {}
         }
     }

@@ -20,6 +20,8 @@ pub struct Oracle {
     /// Every checkpoint that was ever committed.
     committed: Vec<Checkpoint>,
     dropped: Vec<CheckpointId>,
+    /// The iteration that each ended trial's model had, by its own steps or by a donor's.
+    reached: BTreeMap<TrialId, Option<u64>>,
 }
 
 impl Oracle {
@@ -66,6 +68,8 @@ impl Oracle {
             Record::TrialEnded { trial, .. } => {
                 let trial = state.trial(*trial);
                 assert!(!trial.is_ended() && trial.checkpoints.iter().all(|it| it.committed));
+                let reached = trial.last_result.as_ref().map(|it| it.iteration);
+                self.reached.insert(trial.id, reached);
             }
             Record::CheckpointCommitted { checkpoint } => {
                 self.committed
@@ -144,7 +148,9 @@ impl Oracle {
 
         let cause = trial.ending().unwrap().cause;
         if matches!(cause, EndCause::Completed | EndCause::Criterion) {
-            let last = trial.last_result.as_ref().unwrap().iteration;
+            let last = self.reached[&trial.id].unwrap();
+            let listed = trial.last_result.as_ref().map(|it| it.iteration);
+            assert_eq!(listed, iterations.last().copied(), "{:?}", trial.id);
             // A class that takes over a finished trial's state is stopped by its next result.
             let is_class = state.spec.trainable.kind == TrainableKind::Class;
             assert!(
