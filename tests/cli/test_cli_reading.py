@@ -162,6 +162,36 @@ def test_a_bad_sweep_is_refused_before_anything_is_written(cli):
     ]
 
 
+def test_a_run_does_not_set_its_own_program_aside(cli):
+    (cli.home / "test").mkdir()
+    sweep = cli.sweep(
+        command=["sh", cli.write("test/train.sh", "true")], storage_path="."
+    )
+    assert "choose another name" in cli.run(sweep, code=2)
+    assert [path.name for path in (cli.home / "test").iterdir()] == ["train.sh"]
+
+
+def test_a_directory_may_start_at_home_and_likely_slips_get_warnings(cli):
+    (cli.home / "work").mkdir()
+    sweep = cli.sweep(
+        command="echo {lr}",
+        directory="~/work",
+        env={"PYTHONPATH": "$PYTHONPATH:src", "PRICE": "$5 or $"},
+        space={"lr": 1},
+        metric="loss",
+        mode="min",
+        scheduler={"name": "pbt", "hyperparam_mutations": {"lrr": [1, 2]}},
+    )
+    warnings = cli("run", sweep, "--dry-run").stderr
+    assert '"lrr" is varied' in warnings and "the text $PYTHONPATH" in warnings
+    assert "PRICE" not in warnings
+
+
+def test_a_checkpoint_where_trials_could_collide_gets_a_warning(cli):
+    script = """mkdir epoch1; echo 'tunery: {"loss": 1, "checkpoint": "epoch1"}'"""
+    assert "take each other's" in cli.run(cli.sweep(script))
+
+
 def test_a_dry_run_shows_the_commands_that_a_seeded_run_runs(cli):
     space = {"x": {"randint": [0, 10**9]}}
     sweep = cli.sweep(command="touch {x}", space=space, seed=5, num_samples=3)

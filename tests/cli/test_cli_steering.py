@@ -97,6 +97,7 @@ def test_trials_are_added_followed_and_stopped_while_it_runs(cli):
         **TWO,
         "rate": {"uniform": [0, 1]},
         "model": {"size": {"choice": ["10", "big"]}},
+        "amp": {"choice": [False]},
         "layers": [{"choice": [1]}, {"uniform": [0, 9]}],
     }
     driver = start_waiting(cli, space, slots=3)
@@ -104,6 +105,7 @@ def test_trials_are_added_followed_and_stopped_while_it_runs(cli):
     for parameter, remedy in [
         ("rat=1", '"rate"'),
         ("rate=x", "a number"),
+        ("amp=yes", "true or false"),
         ("rate", "KEY=VALUE"),
     ]:
         assert remedy in cli("add", "test", parameter, code=2).stderr
@@ -123,6 +125,7 @@ def test_trials_are_added_followed_and_stopped_while_it_runs(cli):
     assert follower.stdout.read() == "released\n"
     assert driver.wait(PATIENCE) == follower.wait(PATIENCE) == 0
     config = cli.trials()[2]["config"]
+    assert config.pop("amp") is False
     assert repr(config.pop("layers")) == "[1, 3.0]"
     assert config == {"n": 7, "rate": 0.001, "model": {"size": "10"}}
     for command in [("add", "test", "n=1"), ("stop", "test")]:

@@ -4,6 +4,7 @@ pub mod best;
 pub mod export;
 pub mod list;
 pub mod logs;
+mod preflight;
 mod preview;
 pub mod run;
 pub mod steer;

@@ -1,7 +1,5 @@
 //! `tunery run` and `tunery resume`.
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
@@ -9,7 +7,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
 use signal_hook::low_level::signal_name;
 use tunery::api::check_name;
-use tunery::command::{CommandSpec, Template};
+use tunery::command::CommandSpec;
 use tunery::launcher::{Launcher, slurm};
 use tunery::machine::Overrides;
 use tunery::progress::{Console, Display, Options};
@@ -20,6 +18,7 @@ use tunery_core::spec::{ExperimentSpec, TrainableKind};
 use tunery_core::state::ExperimentState;
 use tunery_store::{Experiment, Location, read_blob};
 
+use super::preflight::{check_files_stay, check_program, warnings};
 use crate::arguments::{ResumeArguments, RunArguments, RunSettings};
 use crate::backend::{Backend, Installation};
 use crate::exit::{Error, Exit, note};
@@ -60,11 +59,8 @@ pub fn run(arguments: RunArguments, installation: &Installation) -> Result<Exit,
         (given, _) => Location::parse(&given.unwrap_or_else(default_storage))?,
     };
     let location = storage.join(&spec.name);
-    for name in command.forgotten_parameters(&spec.space) {
-        note(format_args!(
-            "warning: {name:?} is varied, but the command has no placeholder for it, so the \
-             program gets it only in $TUNERY_CONFIG"
-        ));
+    for warning in warnings(&spec, &command) {
+        note(format_args!("warning: {warning}"));
     }
     if arguments.dry_run {
         super::preview::preview(&spec, &command, &location)?;
@@ -74,6 +70,8 @@ pub fn run(arguments: RunArguments, installation: &Installation) -> Result<Exit,
     let resumes = (arguments.resume || slurm::is_requeued()) && Experiment::exists(&location)?;
     if resumes {
         require_sweep(Experiment::open(&location)?.state())?;
+    } else {
+        check_files_stay(&command, &location).map_err(Error::misuse)?;
     }
     execute(spec, &command, location, resumes, settings, installation)
 }
@@ -180,39 +178,6 @@ impl RunSettings {
         };
         Display::new(options, Box::new(Console::new()))
     }
-}
-
-/// Refuses a program that no trial could start.
-fn check_program(command: &CommandSpec) -> Result<(), String> {
-    let Some(program) = command.arguments.first().and_then(Template::literal) else {
-        return Ok(());
-    };
-    let runs = |path: &Path| {
-        path.metadata()
-            .is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
-    };
-    let own = command.directory.join(program);
-    let is_on_path = || {
-        let sets_path = command.environment.iter().any(|(name, _)| name == "PATH");
-        let path = std::env::var_os("PATH").filter(|_| !sets_path);
-        path.is_none_or(|path| {
-            std::env::split_paths(&path).any(|it| runs(&command.directory.join(it).join(program)))
-        })
-    };
-    let problem = match (program.contains('/'), own.is_file()) {
-        (true, _) if runs(&own) => return Ok(()),
-        (false, _) if is_on_path() => return Ok(()),
-        (_, true) if !runs(&own) => {
-            "is not executable; name its interpreter first, or chmod +x it".into()
-        }
-        (false, true) => format!("is not on the PATH; write ./{program}"),
-        (false, false) if program.contains(' ') => {
-            "is not on the PATH; in a list, each argument is an item of its own".into()
-        }
-        (false, false) => "is not on the PATH".into(),
-        (true, _) => format!("does not exist at {}", own.display()),
-    };
-    Err(format!("the command's program {program:?} {problem}"))
 }
 
 fn execute(

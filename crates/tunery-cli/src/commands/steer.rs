@@ -83,6 +83,10 @@ fn read_parameter(parameter: &str, space: &Space) -> Result<(String, Value), Str
         return Err(format!("{key} must be a whole number, not {text:?}"));
     } else if is_real && number.is_none() {
         return Err(format!("{key} must be a number, not {text:?}"));
+    } else if all(|it| matches!(it, Space::Constant(Value::Bool(_))))
+        && !matches!(value, Value::Bool(_))
+    {
+        return Err(format!("{key} must be true or false, not {text:?}"));
     } else if !outcomes.is_empty() && !fits(&value) {
         note(format_args!(
             "warning: {parameter} is outside the experiment's space"

@@ -120,6 +120,12 @@ fn read_stopper(node: &Node) -> Result<StopperSpec, Mistake> {
 
 fn thresholds(entries: &[Entry]) -> Result<Map, Mistake> {
     let threshold = |Entry { key, node, .. }: &Entry| match node.to_value() {
+        _ if keyword(key) == "max_iterations" => Err(node.mistake(
+            "max_iterations is a stopper's name, not a metric; write {training_iteration: N}",
+        )),
+        _ if keyword(key) == "timeout" && node.as_number().is_some() => Err(node.mistake(
+            "timeout is a stopper's name, not a metric; write {name: timeout, timeout: SECONDS}",
+        )),
         Value::Bool(flag) => Ok((key.clone(), Value::Bool(flag))),
         _ => Ok((key.clone(), Value::Float(node.number(key)?))),
     };

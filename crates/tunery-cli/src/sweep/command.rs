@@ -18,7 +18,11 @@ pub fn read(fields: &Fields, spec: &ExperimentSpec, base: &Path) -> Result<Comma
         .ok_or_else(missing)?;
     let variables = fields.read("env", Node::entries)?.unwrap_or_default();
     let directory = fields.read("directory", |node, key| {
-        let directory = base.join(node.text(key)?);
+        let given = Path::new(node.text(key)?);
+        let directory = match (given.strip_prefix("~"), std::env::home_dir()) {
+            (Ok(inside), Some(home)) => home.join(inside),
+            _ => base.join(given),
+        };
         let absent = || node.mistake(format!("{} is not a directory", directory.display()));
         directory
             .is_dir()
@@ -159,6 +163,12 @@ fn read_variable(Entry { key, line, node }: &Entry) -> Result<(String, Template)
         return Err(Mistake::at(
             *line,
             format!("{key:?} cannot name a variable; write `NAME: value`"),
+        ));
+    }
+    if node.is_null() {
+        return Err(Mistake::at(
+            *line,
+            format!("{key} has no value; leave it out, or write \"\" for an empty one"),
         ));
     }
     Ok((key.clone(), read_template(node, key)?))

@@ -189,7 +189,11 @@ impl<L: Link> Attempt<'_, L> {
         });
         while self.read(&mut buffer) {}
         let (mut shown, mut found) = (Vec::new(), Vec::new());
-        self.parser.finish(&mut shown, &mut found);
+        // A shell tells of its child's signal in an exit code above 128.
+        let was_killed = status
+            .and_then(|it| it.code())
+            .is_none_or(|code| code > 128);
+        self.parser.finish(was_killed, &mut shown, &mut found);
         self.take(&shown, found);
         status
     }

@@ -29,12 +29,23 @@ impl CommandSpec {
                     "{{{name}...}} gives several arguments, so it must stand alone"
                 ));
             }
+            if let Form::Flag { on, off } = form
+                && on.starts_with('-')
+                && !off.is_empty()
+                && !off.starts_with('-')
+            {
+                return Err(format!(
+                    "in {{{name}?{on}:{off}}}, the colon parts the flag for true from the one for \
+                     false; to pass {on}:{off}, make that text an option of a choice, beside null"
+                ));
+            }
             for outcome in outcomes {
                 check_outcome(name, form, outcome, is_script)?;
             }
         }
         template.parts().iter().try_for_each(|part| match part {
-            Part::Text(text) => check_text(text, space),
+            Part::Text(text) if template.source().contains("{{") => check_text(text, space),
+            Part::Text(text) => check_text(text, space).and_then(|()| check_flags(text, space)),
             Part::Placeholder { .. } => Ok(()),
         })
     }
@@ -88,6 +99,21 @@ fn check_outcome(name: &str, form: &Form, outcome: &Space, is_script: bool) -> R
         (_, Space::Constant(value)) if is_script => check_inert(name, value),
         _ => Ok(()),
     }
+}
+
+/// Refuses a flag's placeholder that a space or an inner one has broken up.
+fn check_flags(text: &str, space: &Space) -> Result<(), String> {
+    for (position, _) in text.match_indices('{') {
+        let rest = &text[position + 1..];
+        let (name, rest) = rest.split_at(name_length(rest));
+        if rest.starts_with('?') && !name.is_empty() && !outcomes(space, name).is_empty() {
+            return Err(format!(
+                "{{{name}?...}} gives one argument, and holds no space or other placeholder; \
+                 write it as in {{{name}?--precision=16}}"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Refuses other tools' ways to write a placeholder, which would reach the program as they are.

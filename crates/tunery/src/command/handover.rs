@@ -95,6 +95,11 @@ impl<'a> Handover<'a> {
                 "the program named a checkpoint directory that is older than its trial, so that \
                  was copied and left in place; use a new one, such as $TUNERY_SCRATCH_DIR/STEP",
             )
+        } else if self.is_shared(&path, &trial) {
+            Some(
+                "the program named a checkpoint directory inside the one that all trials run in, \
+                 where they may take each other's; use a new one under $TUNERY_SCRATCH_DIR",
+            )
         } else {
             None
         };
@@ -103,6 +108,13 @@ impl<'a> Handover<'a> {
             is_ours,
             warning,
         })
+    }
+
+    fn is_shared(&self, path: &Path, trial_directory: &Path) -> bool {
+        let common = self.working_directory.canonicalize();
+        common.is_ok_and(|common| path.starts_with(common))
+            && !path.starts_with(trial_directory)
+            && !path.to_string_lossy().contains(&self.assignment.trial_id)
     }
 
     /// Advice for a program whose last `output` mentions a directory that it had handed over.

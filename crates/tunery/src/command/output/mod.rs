@@ -112,11 +112,12 @@ impl<'a> OutputParser<'a> {
         }
     }
 
-    /// The output has ended, perhaps in the middle of a line.
-    pub fn finish(&mut self, shown: &mut Vec<u8>, found: &mut Vec<Finding>) {
+    /// The output has ended, perhaps in the middle of a line. If the program `was_killed`, that may
+    /// be in the middle of a number.
+    pub fn finish(&mut self, was_killed: bool, shown: &mut Vec<u8>, found: &mut Vec<Finding>) {
         let held = std::mem::take(&mut self.held);
         self.feed_text(&CALL_START.as_bytes()[..held], shown, found);
-        self.end_line(true, found);
+        self.end_line(!was_killed, found);
         self.gatherer.finish(found);
     }
 

@@ -86,6 +86,12 @@ impl Pattern {
                     group.as_str()
                 )));
             }
+            if let Some(split) = split_by_comma(line, group.range(), captures.get_match().end()) {
+                found.push(Finding::Warning(format!(
+                    "the pattern for {metric:?} reads only {whole:?} of {split:?}; have the \
+                     program print numbers without commas"
+                )));
+            }
             let text = whole.trim();
             let unpunctuated = text.trim_end_matches([',', ';', '.', ')', ']', '}', '|']);
             match parse_number(text).or_else(|| parse_number(unpunctuated)) {
@@ -94,6 +100,16 @@ impl Pattern {
             }
         }
     }
+}
+
+/// Such as `1,234` or `0,75`, if a whole number was matched and the pattern ends there.
+fn split_by_comma(line: &str, matched: Range<usize>, end_of_pattern: usize) -> Option<&str> {
+    let is_digit = |it: char| it.is_ascii_digit();
+    let after = line[matched.end..].strip_prefix(',')?;
+    let digits = after.len() - after.trim_start_matches(is_digit).len();
+    let is_whole = !matched.is_empty() && line[matched.clone()].chars().all(is_digit);
+    (is_whole && digits > 0 && matched.end == end_of_pattern)
+        .then(|| &line[matched.start..matched.end + 1 + digits])
 }
 
 /// Widens a match that is only part of a number, as `[0-9.]+` is of `-1e-5`.
@@ -193,6 +209,7 @@ impl<'a> Gatherer<'a> {
         if starts_next_step && self.tuned.iter().all(|metric| self.has(metric)) {
             self.emit(found);
         }
+        self.drop_extra_checkpoint(&picked, found);
         let trails = !self.gathered.is_empty() && self.tuned.iter().all(|it| self.has(it));
         for (metric, value) in picked {
             if trails {
@@ -208,6 +225,23 @@ impl<'a> Gatherer<'a> {
             .all(|it| self.has(it))
         {
             self.emit(found);
+        }
+    }
+
+    /// A second checkpoint after a step, such as a copy of the best, is not the next step's.
+    fn drop_extra_checkpoint(&mut self, picked: &Map, found: &mut Vec<Finding>) {
+        let saves_after_steps = self.trailing.contains(CHECKPOINT_KEY);
+        let starts_step = self.tuned.iter().any(|it| picked.get(it).is_some())
+            && !self.tuned.iter().any(|it| self.has(it));
+        if saves_after_steps
+            && starts_step
+            && self.previous.get(CHECKPOINT_KEY).is_some()
+            && let Some(extra) = self.gathered.remove(CHECKPOINT_KEY)
+        {
+            found.push(Finding::Warning(format!(
+                "a step has one checkpoint, so {extra} was left where it is; make the pattern \
+                 match only one of them"
+            )));
         }
     }
 

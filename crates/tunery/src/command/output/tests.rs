@@ -14,7 +14,7 @@ fn parse_pieces<'a>(
     for piece in pieces {
         parser.feed(piece, &mut shown, &mut found);
     }
-    parser.finish(&mut shown, &mut found);
+    parser.finish(false, &mut shown, &mut found);
     (shown, found)
 }
 
@@ -56,6 +56,39 @@ fn numbers_are_read_as_programs_print_them() {
         );
         assert_eq!(summary(&format!("loss={printed}\r\n"), &[LOSS]), expected);
     }
+}
+
+#[test]
+fn a_number_that_a_comma_splits_gets_a_warning() {
+    let digits = ("loss", r"loss=([\d.]+)");
+    assert_eq!(summary("loss=1,234.5\n", &[digits]), "! {loss: 1}");
+    assert_eq!(
+        summary("loss=0.5,3\nloss=2, 3\n", &[digits]),
+        "{loss: 0.5} {loss: 2}"
+    );
+    assert_eq!(summary("1,2\n", &[("loss", r"^(\d+),")]), "{loss: 1}");
+}
+
+#[test]
+fn the_line_that_a_program_was_killed_in_gives_no_number() {
+    let patterns = [Pattern::new(Some(LOSS.0), LOSS.1).unwrap()];
+    let (mut parser, mut found) = (OutputParser::new(&patterns, &["loss".into()]), Vec::new());
+    parser.feed(b"loss=0.5\nloss=0.", &mut Vec::new(), &mut found);
+    parser.finish(true, &mut Vec::new(), &mut found);
+    assert_eq!(found, [Finding::report(Map::new().with("loss", 0.5))]);
+}
+
+#[test]
+fn a_steps_second_checkpoint_does_not_shift_the_later_ones() {
+    let output = "loss=3\nsaved a\nsaved best\nloss=1\nsaved b\nsaved final\n";
+    let (_, found) = parse_pieces([output.as_bytes()], &[LOSS, ("checkpoint", "saved (.+)")]);
+    let step =
+        |loss: i64, name| Finding::report(Map::new().with("loss", loss).with("checkpoint", name));
+    assert!(matches!(found[1], Finding::Warning(_)));
+    assert_eq!(
+        [&found[0], &found[2], &found[3]],
+        [&step(3, "a"), &step(1, "b"), &step(1, "final")]
+    );
 }
 
 #[test]
