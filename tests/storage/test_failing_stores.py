@@ -136,6 +136,15 @@ class Counter(tune.Callback):
         self.steps = state["steps"]
 
 
+def assert_resumes_after_step_4(proxied, gates):
+    (gates / "hold-1-5").unlink()
+    proxied.proxy.before = lambda request: None
+    [result] = tune.Tuner.restore(proxied.uri("study"), counting).fit()
+    assert result.metrics["start"] == 4
+    assert_whole(result, 6, 10)
+    assert (gates / "heard").read_text() == "[1, 2, 3, 4, 5, 6]"
+
+
 def test_all_that_was_done_during_an_outage_outlasts_the_run(proxied, gates):
     space = {"bytes": 10, "gates": str(gates), "steps": 6}
     options = {"sync_config": tune.SyncConfig(sync_timeout=1), "callbacks": [Counter()]}
@@ -151,13 +160,7 @@ def test_all_that_was_done_during_an_outage_outlasts_the_run(proxied, gates):
         proxied.proxy.before = fail_after_the_steps
         (gates / "hold-1-2").unlink()
     assert "s3://" in str(run.exception())
-
-    (gates / "hold-1-5").unlink()
-    proxied.proxy.before = lambda request: None
-    [result] = tune.Tuner.restore(proxied.uri("study"), counting).fit()
-    assert result.metrics["start"] == 4
-    assert_whole(result, 6, 10)
-    assert (gates / "heard").read_text() == "[1, 2, 3, 4, 5, 6]"
+    assert_resumes_after_step_4(proxied, gates)
 
 
 @pytest.mark.parametrize(
@@ -211,13 +214,7 @@ def test_a_resume_that_an_outage_meets_at_its_start_loses_nothing(
     proxied.proxy.before = fail_after_the_steps
     with pytest.raises(tune.TuneError, match="s3://"):
         tune.Tuner.restore(proxied.uri("study"), counting, stop={"step": 6}).fit()
-
-    (gates / "hold-1-5").unlink()
-    proxied.proxy.before = lambda request: None
-    [result] = tune.Tuner.restore(proxied.uri("study"), counting).fit()
-    assert result.metrics["start"] == 4
-    assert_whole(result, 6, 10)
-    assert (gates / "heard").read_text() == "[1, 2, 3, 4, 5, 6]"
+    assert_resumes_after_step_4(proxied, gates)
 
 
 @pytest.mark.full

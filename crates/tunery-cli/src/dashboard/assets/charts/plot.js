@@ -83,7 +83,7 @@ export class Plot {
     const key = JSON.stringify([x.key, y.key, width, height, title, themeName()]);
     if (key !== this.#key) {
       this.#key = key;
-      this.#ticks.x = x.ticks(Math.max(3, width / 75));
+      this.#ticks.x = x.ticks(Math.max(3, width / 75), width - this.#left);
       this.#ticks.y = y.ticks(Math.max(3, height / 42));
       const context = this.layers.top;
       context.font = font();

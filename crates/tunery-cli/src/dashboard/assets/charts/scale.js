@@ -14,7 +14,8 @@ import {
 const MARGIN = 0.025;
 const LARGEST = 1e300;
 const LEAP = 100;
-const LONGEST_LABEL = 22;
+const [SHORTEST_LABEL, LONGEST_LABEL] = [8, 22];
+const CHARACTER_WIDTH = 7;
 /** The share of an axis that each fixed value beside a distribution takes. */
 const FIXED_BAND = 0.14;
 const CLOCK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200];
@@ -140,21 +141,24 @@ export function categoryScale(values, order = []) {
   );
   const places = new Map(names.map((name, at) => [name, (at + 0.5) / names.length]));
   const texts = names.map((name) => formatValue(byName.get(name)));
-  const labels = new Map(shortenApart(texts, LONGEST_LABEL).map((text, at) => [names[at], text]));
-  const label = (name) => labels.get(name);
+  const labelsOf = (length) => new Map(shortenApart(texts, length).map((it, at) => [names[at], it]));
   return {
     key: JSON.stringify(names),
     band: 1 / Math.max(names.length, 1),
     place: (value) => (value === undefined ? NaN : (places.get(nameOf(value)) ?? NaN)),
-    ticks(most) {
+    /** Labels that stand side by side share a `width` in pixels. */
+    ticks(most, width = Infinity) {
       const stride = Math.ceil(names.length / (1.5 * most));
-      return names.filter((_, at) => at % stride === 0).map((it) => [places.get(it), label(it)]);
+      const room = Math.floor((width * stride) / names.length / CHARACTER_WIDTH);
+      const labels = labelsOf(Math.min(Math.max(room, SHORTEST_LABEL), LONGEST_LABEL));
+      const shown = names.filter((_, at) => at % stride === 0);
+      return shown.map((it) => [places.get(it), labels.get(it)]);
     },
     between(from, to) {
       const chosen = names.filter((name) => places.get(name) >= from && places.get(name) <= to);
-      const members = new Set(chosen);
+      const [members, labels] = [new Set(chosen), labelsOf(LONGEST_LABEL)];
       return {
-        label: shorten(chosen.map(label).join(", "), 40) || "none",
+        label: shorten(chosen.map((it) => labels.get(it)).join(", "), 40) || "none",
         includes: (value) => value !== undefined && members.has(nameOf(value)),
         ends: [chosen[0], chosen.at(-1)].map((name) => byName.get(name)),
       };
