@@ -171,6 +171,21 @@ def endless(storage):
     )
 
 
+def retried(storage):
+    """Reports a record, and starts over without it once `storage` holds a file `fail`."""
+
+    def train(config):
+        signal = Path(storage, "fail")
+        if signal.exists():
+            return {"loss": 1}
+        tune.report({"loss": -5})
+        while not signal.exists():
+            time.sleep(0.02)
+        raise ValueError("once")
+
+    fit("retried", storage, train, {}, {"failure_config": tune.FailureConfig(1)})
+
+
 if __name__ == "__main__":
     tunery.init(num_cpus=6)
     globals()[sys.argv[1]](sys.argv[2])

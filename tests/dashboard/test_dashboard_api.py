@@ -3,7 +3,7 @@ import subprocess
 from urllib.parse import quote
 
 import pytest
-from dashboard_rig import MARKUP, TUNERY, serving, until
+from dashboard_rig import MARKUP, TUNERY, command_for, running, serving, until
 
 AWKWARD = "/" + quote("<b>a&b #1 100%", safe="")
 
@@ -69,6 +69,19 @@ def test_results_that_a_retry_rolled_back_count_nowhere(dashboard):
     assert summary["objective"] == {"metric": "loss", "mode": "min"}
     assert (summary["results"], summary["best"]) == (8, 0)
     assert dashboard.get("/uneven/curves")["records"]["min"][-1][1] == 1
+
+
+def test_a_record_that_was_shown_goes_with_its_result(tmp_path):
+    def lows():
+        answer = served.call("GET", "/retried/curves")[1]
+        return [value for _, value in answer.get("records", {}).get("min", ())]
+
+    with serving(tmp_path) as served, running(command_for("retried", tmp_path)) as run:
+        assert until(lows) == [-5]
+        (tmp_path / "fail").touch()
+        run.wait()
+        until(lambda: served.get("/retried")["status"] == "finished")
+        assert lows() == [1]
 
 
 def test_two_objectives_have_a_front(dashboard):

@@ -116,6 +116,10 @@ impl History {
         self.marks.push((mark, self.steps.len()));
     }
 
+    pub fn len(&self) -> usize {
+        self.steps.len()
+    }
+
     pub fn cut(&mut self, length: usize) {
         self.steps.truncate(length);
         self.marks.retain(|(_, then)| *then <= length);
@@ -133,7 +137,7 @@ impl History {
     }
 
     /// Each value of a metric, with when it was reported.
-    fn reports(&self, metric: Option<usize>) -> impl Iterator<Item = (Time, f64)> + Clone {
+    pub fn reports(&self, metric: Option<usize>) -> impl Iterator<Item = (Time, f64)> + Clone {
         self.series(metric).into_iter().flat_map(|series| {
             let times = series
                 .positions
@@ -253,13 +257,8 @@ impl Watched {
         let budget = if self.is_preview { budget / 5 } else { budget };
         let limit = budget / self.state().trials.len().max(1);
         let curves = trials.iter().map(|trial| self.curve(trial, metric, limit));
-        let id = self.notes.metrics.ids.get(metric).copied();
-        let listed: Vec<_> = self.state().listed_trials().collect();
-        let reports = listed
-            .iter()
-            .flat_map(|it| self.notes_on(it).history.reports(id));
         CurveList {
-            records: Records::of(reports),
+            records: self.records(self.notes.metrics.ids.get(metric).copied()),
             cursor: self.cursor(),
             complete,
             curves: curves.collect(),

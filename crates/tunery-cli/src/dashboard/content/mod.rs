@@ -11,6 +11,7 @@ mod summary;
 mod trials;
 
 use std::collections::HashMap;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use tunery_core::ids::{Time, TrialId};
@@ -22,6 +23,7 @@ use crate::standing;
 
 pub(super) use curves::{Curve, CurveList};
 use curves::{History, Mark, Metrics};
+use records::KnownRecords;
 pub(super) use space::{describe_space, read_config};
 pub(super) use summary::{Importances, Pareto, Summary};
 use trials::Source;
@@ -37,12 +39,16 @@ pub(super) struct Watched {
     /// Whether it holds only the beginning of the journal.
     is_preview: bool,
     notes: Notes,
+    /// By the ids of the metrics that were asked for.
+    known_records: Mutex<HashMap<Option<usize>, KnownRecords>>,
 }
 
 #[derive(Clone, Default)]
 struct Notes {
     /// How many records there were.
     records: u64,
+    /// How often results were rolled back, or replaced with their trial.
+    discards: u64,
     metrics: Metrics,
     /// Indexed by id.
     trials: Vec<TrialNotes>,
@@ -88,6 +94,7 @@ impl Watched {
                     live: false,
                     is_preview: true,
                     notes: notes.clone(),
+                    known_records: Mutex::default(),
                 });
                 due = started.elapsed() * 5;
             }
@@ -97,6 +104,7 @@ impl Watched {
             live: false,
             is_preview: false,
             notes,
+            known_records: Mutex::default(),
         };
         watched.look_for_driver()?;
         Ok(watched)
@@ -185,6 +193,7 @@ impl Notes {
                 self.touch(added.trial).added_by_hand = added.origin == Origin::User;
                 if let Origin::Replaces(replaced) = added.origin {
                     self.touch(replaced);
+                    self.discards += 1;
                 }
             }
             Record::AttemptStarted(started) => self.start_attempt(state, started),
@@ -211,8 +220,10 @@ impl Notes {
     }
 
     fn start_attempt(&mut self, state: &ExperimentState, started: &AttemptStarted) {
+        let kept = started.kept_results as usize;
+        self.discards += u64::from(kept < self.touch(started.attempt.trial).history.len());
         let notes = self.touch(started.attempt.trial);
-        notes.history.cut(started.kept_results as usize);
+        notes.history.cut(kept);
         // The checkpoint may be long gone by the time that somebody looks.
         if let Some(checkpoint) = started.source.and_then(|it| state.checkpoint(it)) {
             notes

@@ -1,23 +1,58 @@
 //! The best value over time.
 
+use std::sync::PoisonError;
+
 use serde::Serialize;
 use tunery_core::ids::Time;
+
+use super::Watched;
 
 const MOST_RECORDS: usize = 100;
 
 /// When a metric reached a new low or high in any trial, and its value then.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(super) struct Records {
     min: Vec<(Time, f64)>,
     max: Vec<(Time, f64)>,
 }
 
 impl Records {
-    /// `reports` may come in any order.
-    pub fn of(reports: impl Iterator<Item = (Time, f64)> + Clone) -> Self {
-        Self {
-            min: thinned(&records(reports.clone(), |a, b| a < b)),
-            max: thinned(&records(reports, |a, b| a > b)),
+    /// `reports` may come in any order, and may repeat earlier ones.
+    fn add(&mut self, reports: impl Iterator<Item = (Time, f64)> + Clone) {
+        self.min = records(self.min.drain(..).chain(reports.clone()), |a, b| a < b);
+        self.max = records(self.max.drain(..).chain(reports), |a, b| a > b);
+    }
+}
+
+/// A metric's records as of a place in the journal.
+#[derive(Default)]
+pub(super) struct KnownRecords {
+    cursor: String,
+    discards: u64,
+    records: Records,
+}
+
+impl Watched {
+    /// Looks only at the trials that changed since the last call, unless results were discarded.
+    pub(super) fn records(&self, metric: Option<usize>) -> Records {
+        let mut all = self
+            .known_records
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let known = all.entry(metric).or_default();
+        let still_holds = known.discards == self.notes.discards;
+        let (trials, complete) = self.changed_since(still_holds.then_some(&known.cursor));
+        if complete {
+            known.records = Records::default();
+        }
+        let histories = trials.iter().map(|trial| &self.notes_on(trial).history);
+        known
+            .records
+            .add(histories.flat_map(|it| it.reports(metric)));
+        (known.cursor, known.discards) = (self.cursor(), self.notes.discards);
+        Records {
+            min: thinned(&known.records.min),
+            max: thinned(&known.records.max),
         }
     }
 }
@@ -63,7 +98,10 @@ mod tests {
         let slow = [(1.0, 5.0), (4.0, f64::NAN), (6.0, 1.0), (7.0, 1.0)];
         let quick = [(2.0, 6.0), (3.0, 2.0), (5.0, f64::NEG_INFINITY), (8.0, 7.0)];
         for reports in [[slow, quick], [quick, slow]] {
-            let records = Records::of(reports.into_iter().flatten());
+            let mut records = Records::default();
+            for trial in reports.into_iter().chain(reports) {
+                records.add(trial.into_iter());
+            }
             assert_eq!(records.min, [(1.0, 5.0), (3.0, 2.0), (6.0, 1.0)]);
             assert_eq!(records.max, [(1.0, 5.0), (2.0, 6.0), (8.0, 7.0)]);
         }
