@@ -125,7 +125,7 @@ impl Experiment {
         }
     }
 
-    fn place(&self) -> Result<&Place> {
+    pub(crate) fn place(&self) -> Result<&Place> {
         if let Some(place) = self.place.get() {
             return Ok(place);
         }

@@ -11,16 +11,13 @@ use crate::disk;
 use crate::error::{Doing, Result, StoreError};
 use crate::experiment::Experiment;
 use crate::location::Location;
-use crate::place::{BLOBS, Medium, Place, confined};
+use crate::place::{Medium, Place, blob_key, confined};
 use crate::threads::map_parallel;
 use crate::writer::spool::{has_unsent_run, unsent_blob};
 
 /// A blob that an experiment's driver stored, such as its table of Python objects.
 pub fn read_blob(experiment: &Location, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
-    let (place, key) = (
-        Place::open(experiment)?,
-        format!("{BLOBS}/{}", confined(name)?),
-    );
+    let (place, key) = (Place::open(experiment)?, blob_key(name)?);
     match unsent_blob(&place, name)? {
         None => Ok(place.read(&key)?.map(Vec::from)),
         newer => Ok(newer),
@@ -29,8 +26,8 @@ pub fn read_blob(experiment: &Location, name: &str) -> Result<Option<Vec<u8>>, S
 
 /// How many runs a resume on this machine would come after.
 pub fn count_runs(experiment: &Location) -> Result<u32, StoreError> {
-    let stored = Experiment::open(experiment)?.state().runs;
-    Ok(stored + u32::from(has_unsent_run(&Place::open(experiment)?)?))
+    let stored = Experiment::open(experiment)?;
+    Ok(stored.state().runs + u32::from(has_unsent_run(stored.place()?)?))
 }
 
 fn directory_of(file: &Location) -> Result<Place> {

@@ -27,7 +27,7 @@ pub use checkpoint::staging::{Staging, stage_checkpoint};
 pub use error::StoreError;
 pub use experiment::Experiment;
 pub use files::{count_runs, download, read_blob, read_file, verify_local, write_file};
-pub use location::Location;
+pub use location::{Location, expand_home};
 pub use place::METADATA_DIRECTORY;
 pub use views::is_trial_file;
 pub use writer::{Store, WriterContext};

@@ -104,10 +104,7 @@ impl Location {
             let problem = format!("{text:?} is not a path; name a directory or a bucket");
             return Err(StoreError::Invalid(problem));
         }
-        let path = match (Path::new(text).strip_prefix("~"), std::env::home_dir()) {
-            (Ok(inside), Some(home)) => home.join(inside),
-            _ => text.into(),
-        };
+        let path = expand_home(text);
         let absolute = std::path::absolute(&path).doing("find", &path)?;
         Ok(Self(Address::Local(absolute.components().collect())))
     }
@@ -177,6 +174,14 @@ impl fmt::Display for Location {
 impl fmt::Debug for Location {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "Location({self})")
+    }
+}
+
+/// The path, with the home directory for a leading `~`.
+pub fn expand_home(path: &str) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(inside), Some(home)) => home.join(inside),
+        _ => path.into(),
     }
 }
 

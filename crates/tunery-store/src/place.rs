@@ -41,6 +41,10 @@ pub(crate) fn confined(relative: &str) -> Result<&str> {
     Err(StoreError::Invalid(problem))
 }
 
+pub(crate) fn blob_key(name: &str) -> Result<String> {
+    Ok(format!("{BLOBS}/{}", confined(name)?))
+}
+
 impl Place {
     pub fn open(location: &Location) -> Result<Self> {
         let medium = match &location.0 {

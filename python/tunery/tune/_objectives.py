@@ -44,13 +44,11 @@ def objectives(metric: Names, mode: Names) -> list[dict[str, str]]:
     return [{"metric": a, "mode": b} for a, b in zip(metrics, modes, strict=False)]
 
 
-def opposed_metric(own: tuple[Names, Names], given: tuple[Names, Names]) -> str | None:
-    """A metric that one pair of `metric` and `mode` minimises and the other maximises."""
-    modes = {it["metric"]: it["mode"] for it in objectives(*given)}
-    for objective in objectives(own[0] or given[0], own[1]):
-        if modes.get(objective["metric"], objective["mode"]) != objective["mode"]:
-            return objective["metric"]
-    return None
+def opposed_metric(own: list[dict[str, str]], metric: Names, mode: Names) -> str | None:
+    """The metric of one of the `own` objectives, if `metric` and `mode` turn it round."""
+    modes = {it["metric"]: it["mode"] for it in objectives(metric, mode)}
+    opposed = (it for it in own if modes.get(it["metric"], it["mode"]) != it["mode"])
+    return next((it["metric"] for it in opposed), None)
 
 
 def contradicts(own: Names, given: Names) -> bool:

@@ -227,10 +227,9 @@ class Plan:
                 f"metric={metric!r} and mode={mode!r}; give them to only one of the two"
             )
         spec = self.spec["scheduler"] = type(scheduler)._spec(scheduler)
-        own = [
-            [it[key] for it in spec.get("objectives", ())] for key in ("metric", "mode")
-        ]
-        if opposed := opposed_metric((own[0], own[1]), (self.metric, self.mode)):
+        if opposed := opposed_metric(
+            spec.get("objectives", []), self.metric, self.mode
+        ):
             raise ValueError(
                 f"{name} and the searcher were made with opposite modes for {opposed!r}; "
                 "give the mode to only one of them"

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use tunery::command::{CommandSpec, Pattern, Template, split_words};
 use tunery_core::spec::ExperimentSpec;
+use tunery_store::expand_home;
 
 use super::Mistake;
 use super::document::{Content, Entry, Node};
@@ -18,11 +19,7 @@ pub fn read(fields: &Fields, spec: &ExperimentSpec, base: &Path) -> Result<Comma
         .ok_or_else(missing)?;
     let variables = fields.read("env", Node::entries)?.unwrap_or_default();
     let directory = fields.read("directory", |node, key| {
-        let given = Path::new(node.text(key)?);
-        let directory = match (given.strip_prefix("~"), std::env::home_dir()) {
-            (Ok(inside), Some(home)) => home.join(inside),
-            _ => base.join(given),
-        };
+        let directory = base.join(expand_home(node.text(key)?));
         let absent = || node.mistake(format!("{} is not a directory", directory.display()));
         directory
             .is_dir()

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 
+use super::line::{Header, Seal};
 use crate::error::{Doing, Result, StoreError};
 use crate::place::{JOURNAL, Medium, Place};
 use crate::threads::map_parallel;
@@ -22,6 +23,23 @@ pub(crate) fn file_name(number: u32) -> String {
 
 pub(crate) fn key(number: u32) -> String {
     format!("{JOURNAL}/{}", file_name(number))
+}
+
+/// Writes a whole segment at once, as a bucket needs it. `None` if its number is taken.
+pub(crate) fn create(
+    place: &Place,
+    number: u32,
+    header: &Header,
+    lines: &[u8],
+) -> Result<Option<Seal>> {
+    let mut content = Vec::with_capacity(lines.len() + 200);
+    header.encode(&mut content);
+    content.extend_from_slice(lines);
+    let seal = Seal {
+        segment: number,
+        bytes: content.len() as u64,
+    };
+    Ok(place.create(&key(number), content)?.then_some(seal))
 }
 
 /// The numbers of an experiment's segments from `first` on, in order.

@@ -14,7 +14,7 @@ use super::spool::Spool;
 use super::tail::Tail;
 use crate::error::{Result, StoreError};
 use crate::journal::encode;
-use crate::place::{BLOBS, confined};
+use crate::place::blob_key;
 use crate::threads::{Background, Stop, lock, wait_until};
 
 /// The longest and the shortest time between two flushes.
@@ -223,7 +223,7 @@ impl Journal {
             written = blob.after;
             self.tail.sync()?;
             self.check()?;
-            let key = format!("{BLOBS}/{}", confined(&blob.name)?);
+            let key = blob_key(&blob.name)?;
             self.shared.place.write_durably(&key, blob.bytes)?;
         }
         self.tail.write(&lines[written..])?;

@@ -12,12 +12,12 @@ use tunery_core::record::FORMAT_VERSION;
 use super::cache;
 use crate::disk;
 use crate::error::{Doing, Result};
+use crate::journal::Header;
 use crate::journal::cursor::Cursor;
 use crate::journal::line::is_sound;
 use crate::journal::segment::{self, Segment};
-use crate::journal::{Header, Seal};
 use crate::lease::in_use;
-use crate::place::{BLOBS, Place, confined};
+use crate::place::{Place, blob_key};
 
 const SPOOLS: &str = ".tunery-unsent";
 const LINES: &str = "lines";
@@ -198,20 +198,13 @@ pub(super) fn send(place: &Place, cursor: &Cursor) -> Result<bool> {
     for blob in unsent.blobs.iter().map(Some).chain([None]) {
         let until = blob.map_or(unsent.end(), |blob| blob.after);
         if until > sent {
-            let mut content = Vec::new();
-            Header::new(&cursor.writer, Some(last)).encode(&mut content);
-            content.extend_from_slice(unsent.between(sent, until));
-            (number, sent) = (number + 1, until);
-            last = Seal {
-                segment: number,
-                bytes: content.len() as u64,
-            };
-            if !place.create(&segment::key(number), content)? {
-                return Err(in_use(place, None));
-            }
+            number += 1;
+            let header = Header::new(&cursor.writer, Some(last));
+            let seal = segment::create(place, number, &header, unsent.between(sent, until))?;
+            (last, sent) = (seal.ok_or_else(|| in_use(place, None))?, until);
         }
         if let Some(Blob { name, bytes, .. }) = blob {
-            place.write_durably(&format!("{BLOBS}/{}", confined(name)?), bytes.clone())?;
+            place.write_durably(&blob_key(name)?, bytes.clone())?;
         }
     }
     Ok(sent > cursor.written)

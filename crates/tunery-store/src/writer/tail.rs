@@ -45,11 +45,7 @@ impl Tail {
         number: u32,
         follows: impl FnOnce() -> Result<Option<Seal>>,
     ) -> Result<Self> {
-        let header = || {
-            let mut line = Vec::new();
-            Header::new(writer, follows()?).encode(&mut line);
-            Ok::<_, StoreError>(line)
-        };
+        let header = || follows().map(|follows| Header::new(writer, follows));
         let end = match &place.medium {
             Medium::Disk(root) => {
                 let path = root.join(segment::key(number));
@@ -59,7 +55,9 @@ impl Tail {
                     }
                     other => other.doing("create", &path)?,
                 };
-                file.write_all(&header()?).doing("write", &path)?;
+                let mut line = Vec::new();
+                header()?.encode(&mut line);
+                file.write_all(&line).doing("write", &path)?;
                 let successor = root.join(segment::key(number + 1));
                 End::File {
                     file,
@@ -68,14 +66,8 @@ impl Tail {
                 }
             }
             Medium::Bucket(_) => {
-                let line = header()?;
-                let seal = Seal {
-                    segment: number,
-                    bytes: line.len() as u64,
-                };
-                if !place.create(&segment::key(number), line)? {
-                    return Err(in_use(place, None));
-                }
+                let seal = segment::create(place, number, &header()?, &[])?;
+                let seal = seal.ok_or_else(|| in_use(place, None))?;
                 End::Object(Mutex::new((seal, SystemTime::now())))
             }
         };
@@ -98,18 +90,9 @@ impl Tail {
             End::Object(last) => last,
         };
         let follows = self.confirm_last(&self.place, last)?;
-        let mut bytes = Vec::with_capacity(lines.len() + 200);
-        Header::new(&self.writer, Some(follows)).encode(&mut bytes);
-        bytes.extend_from_slice(lines);
-        let (seal, started) = (
-            Seal {
-                segment: follows.segment + 1,
-                bytes: bytes.len() as u64,
-            },
-            SystemTime::now(),
-        );
-        self.require(self.place.create(&segment::key(seal.segment), bytes)?)?;
-        *lock(last) = (seal, started);
+        let (header, started) = (Header::new(&self.writer, Some(follows)), SystemTime::now());
+        let seal = segment::create(&self.place, follows.segment + 1, &header, lines)?;
+        *lock(last) = (seal.ok_or_else(|| self.lost())?, started);
         Ok(())
     }
 
@@ -169,8 +152,11 @@ impl Tail {
     }
 
     fn require(&self, owned: bool) -> Result {
-        let lost = || StoreError::Superseded(self.place.location.to_string());
-        owned.then_some(()).ok_or_else(lost)
+        owned.then_some(()).ok_or_else(|| self.lost())
+    }
+
+    fn lost(&self) -> StoreError {
+        StoreError::Superseded(self.place.location.to_string())
     }
 }
 

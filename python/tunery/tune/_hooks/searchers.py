@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from tunery.tune._hooks.calls import Calls, offer, overrides
 from tunery.tune._hooks.saved_state import Listener
-from tunery.tune._objectives import Names, as_list, contradicts, opposed_metric
+from tunery.tune._objectives import (
+    Names,
+    as_list,
+    contradicts,
+    objectives,
+    opposed_metric,
+)
 from tunery.tune._pickling import STATE_FILE, loads, restore_from_files, save_to_files
 from tunery.tune.result import DEFAULT_METRIC
 from tunery.tune.search._built_in import BuiltInSearcher
@@ -76,7 +82,7 @@ def set_up(
             f"{name} was made for metric={inner.metric!r}, but the experiment tunes "
             f"{metric!r}; give the metric to only one of them"
         )
-    if opposed_metric((inner.metric, inner.mode), (metric, mode)):
+    if opposed_metric(objectives(inner.metric or metric, inner.mode), metric, mode):
         raise ValueError(
             f"{name} was made for mode={inner.mode!r}, or has run with it, but the experiment has "
             f"mode={mode!r}; make a new one, and give the mode to only one of the two"
